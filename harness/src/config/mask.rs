@@ -1,0 +1,51 @@
+//! Masks: the values that differ on every run.
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Either a field, or text wherever it stands.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "Written")]
+#[schemars(with = "Written", !try_from)]
+pub enum Mask {
+    Field { kind: Option<String>, path: Vec<String> },
+    Text(Regex),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+struct Written {
+    /// The kind whose field is masked; by default, every kind.
+    kind: Option<String>,
+    /// A JSON Pointer, in which `*` matches any key or index.
+    path: Option<String>,
+    /// A regular expression.
+    regex: Option<String>,
+}
+
+impl Mask {
+    pub fn field(kind: Option<&str>, pointer: &str) -> Self {
+        let path = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
+        Self::Field { kind: kind.map(str::to_owned), path }
+    }
+}
+
+impl TryFrom<Written> for Mask {
+    type Error = String;
+
+    fn try_from(Written { kind, path, regex }: Written) -> Result<Self, String> {
+        match (path, regex) {
+            (Some(path), None) if path.starts_with('/') => Ok(Self::field(kind.as_deref(), &path)),
+            (Some(path), None) => {
+                Err(format!("a path is a JSON Pointer, such as /{}", path.trim_matches('.').replace('.', "/")))
+            }
+            (None, Some(regex)) if kind.is_none() => match Regex::new(&regex) {
+                Ok(regex) if regex.is_match("") => Err("the regex also matches empty text, and so everywhere".into()),
+                result => result.map(Self::Text).map_err(|error| error.to_string()),
+            },
+            _ => Err("a mask has a `path`, with or without a `kind`, or only a `regex`".into()),
+        }
+    }
+}

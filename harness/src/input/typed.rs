@@ -1,0 +1,77 @@
+//! Turns a document into a type, and reports all its mistakes where serde would stop at the first.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use super::{Document, Problem, Problems};
+
+const MOST_MISTAKES: usize = 20;
+
+/// What is left of the document without its mistakes, which go to `problems`.
+pub fn typed<T: DeserializeOwned>(Document { mut value, place }: Document, problems: &mut Problems) -> Option<T> {
+    let mut removed: Vec<Vec<String>> = Vec::new();
+    while removed.len() < MOST_MISTAKES {
+        let error = match serde_path_to_error::deserialize(&value) {
+            Ok(typed) => return Some(typed),
+            Err(error) => error,
+        };
+        let path: Vec<_> = error.path().iter().filter_map(key).collect();
+        let message = error.inner().to_string();
+        let follows_removal =
+            message.starts_with("missing field") && removed.iter().any(|gone| gone.starts_with(&path));
+        if !follows_removal {
+            problems.add(explain(path.iter().fold(place.clone(), |place, key| place.at(key)).problem(message), &path));
+        }
+        // Taking out a list's item would shift the places of those after it.
+        let (last, parents) = path.split_last()?;
+        let parent = parents.iter().try_fold(&mut value, |value, key| match value {
+            Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+            value => value.get_mut(key),
+        });
+        parent?.as_object_mut()?.remove(last)?;
+        removed.push(path);
+    }
+    None
+}
+
+fn key(segment: &Segment) -> Option<String> {
+    match segment {
+        Segment::Seq { index } => Some(index.to_string()),
+        Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+        Segment::Unknown => None,
+    }
+}
+
+/// Puts serde's message in the words of someone who writes YAML.
+fn explain(mut problem: Problem, path: &[String]) -> Problem {
+    let original = problem.message.clone();
+    let mut quoted = original.split('`').skip(1).step_by(2);
+    for (prefix, noun) in [("unknown field", "key"), ("unknown variant", "value")] {
+        if original.starts_with(prefix) {
+            let written = quoted.next().unwrap_or_default();
+            problem.message = format!("unknown {noun} `{written}`");
+            return problem.suggest(written, quoted);
+        }
+    }
+    let words = [
+        ("missing field", "missing key"),
+        ("invalid type: ", "found "),
+        ("sequence", "list"),
+        ("unit value", "nothing"),
+    ];
+    problem.message = words.iter().fold(original.clone(), |message, (from, to)| message.replace(from, to));
+    if let Some((found, _)) = problem.message.split_once("expected struct ") {
+        problem.message = format!("{found}expected a map");
+    }
+    if let Some(key) = path.iter().rev().find(|key| key.parse::<usize>().is_err()) {
+        problem.message = format!("`{key}`: {}", problem.message);
+    }
+    let is_scalar =
+        ["boolean", "integer", "floating point"].iter().any(|kind| original.contains(&format!("type: {kind}")));
+    if is_scalar && (original.contains("expected a string") || original.contains("expected text")) {
+        problem.help("put it in quotes; to YAML, words such as yes, no, on, y and n are booleans")
+    } else {
+        problem
+    }
+}

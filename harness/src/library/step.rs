@@ -1,0 +1,96 @@
+//! What became of a request, and assertions on it.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::{
+    Outcome,
+    scenario::Expect,
+    transcript::{self, Record, Redactor},
+};
+
+/// What became of one request.
+pub struct Step {
+    pub(super) record: Record,
+    pub(super) redactor: Redactor,
+    pub(super) diagnosis: Vec<String>,
+}
+
+impl Step {
+    /// How it ended. A hook that broke makes it [`Outcome::Failed`], never a denial.
+    pub fn outcome(&self) -> Outcome {
+        self.record.outcome
+    }
+
+    /// The HTTP status.
+    pub fn code(&self) -> u16 {
+        self.record.code
+    }
+
+    /// The API server's message; empty if the request succeeded.
+    pub fn message(&self) -> &str {
+        &self.record.message
+    }
+
+    /// The warnings, sorted.
+    pub fn warnings(&self) -> &[String] {
+        &self.record.warnings
+    }
+
+    /// The object that the API server returned; null if it refused.
+    pub fn object(&self) -> &Value {
+        self.record.object.as_ref().unwrap_or(&Value::Null)
+    }
+
+    /// The hooks that ran: the mutating ones in order, then the validating ones by name.
+    pub fn hooks(&self) -> Vec<&str> {
+        self.record.calls.iter().map(|call| call.hook.as_str()).collect()
+    }
+
+    /// The text that a scenario's snapshot would have for it, the same on every run.
+    pub fn transcript(&self) -> String {
+        let mut record = self.record.clone();
+        self.redactor.record(&mut record);
+        transcript::render(&[record])
+    }
+
+    #[track_caller]
+    fn assert(&self, outcome: Outcome, text: &str) -> &Self {
+        if let Some(unmet) = self.record.unmet(&Expect { message: vec![text.to_owned()], ..Expect::outcome(outcome) }) {
+            let lines = [&[format!("{}: {unmet}", self.record.title())], &self.diagnosis[..]].concat();
+            panic!("{}", self.redactor.text(&lines.join("\n")));
+        }
+        self
+    }
+
+    /// Panics unless the request succeeded and no hook call broke.
+    #[track_caller]
+    pub fn assert_allowed(&self) -> &Self {
+        self.assert(Outcome::Allowed, "")
+    }
+
+    /// Panics unless a webhook or policy said no, with `text` in its message.
+    #[track_caller]
+    pub fn assert_denied(&self, text: &str) -> &Self {
+        self.assert(Outcome::Denied, text)
+    }
+
+    /// Panics unless the schema or the API server's own admission said no, with `text` in its message.
+    #[track_caller]
+    pub fn assert_invalid(&self, text: &str) -> &Self {
+        self.assert(Outcome::Invalid, text)
+    }
+
+    /// Panics unless a hook call broke or a policy could not be evaluated, with `text` in the cause.
+    #[track_caller]
+    pub fn assert_failed(&self, text: &str) -> &Self {
+        self.assert(Outcome::Failed, text)
+    }
+}
+
+impl fmt::Debug for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.transcript())
+    }
+}

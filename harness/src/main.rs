@@ -1,0 +1,5 @@
+//! The `admitkit` binary.
+
+fn main() -> std::process::ExitCode {
+    admitkit::cli::main()
+}

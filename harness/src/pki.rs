@@ -1,0 +1,85 @@
+//! A certificate authority for one run. Its key never leaves memory.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
+};
+use rustls::{
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer},
+};
+
+pub use rcgen::Error;
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its key.
+pub struct Identity {
+    pub certificate: rcgen::Certificate,
+    pub key: KeyPair,
+}
+
+/// reqwest panics without a process-wide provider, and a library's users never pass through our `main`.
+pub fn install_provider() {
+    let _ = provider().install_default();
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, which a test's connections do not need")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+fn params(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams, Error> {
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    Ok(params)
+}
+
+impl Authority {
+    pub fn new() -> Result<Self, Error> {
+        let mut params = params("admitkit authority", Vec::new())?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        CertifiedIssuer::self_signed(params, KeyPair::generate()?).map(Self)
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// For loopback and for `hosts`.
+    pub fn server(&self, hosts: impl IntoIterator<Item = String>) -> Result<Identity, Error> {
+        let hosts = ["localhost", "127.0.0.1", "::1"].map(str::to_owned).into_iter().chain(hosts).collect();
+        self.issue(params("admitkit server", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    pub fn client(&self, user: &str, group: &str) -> Result<Identity, Error> {
+        let mut params = params(user, Vec::new())?;
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn issue(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Identity, Error> {
+        params.extended_key_usages = vec![usage];
+        // Python's default verification, from 3.13 on, wants this.
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Identity { certificate: params.signed_by(&key, &self.0)?, key })
+    }
+}
+
+impl Identity {
+    pub fn acceptor(&self) -> Result<tokio_rustls::TlsAcceptor, rustls::Error> {
+        let chain = vec![CertificateDer::clone(self.certificate.der())];
+        let key = PrivateKeyDer::Pkcs8(self.key.serialize_der().into());
+        let mut config = rustls::ServerConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key)?;
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Ok(Arc::new(config).into())
+    }
+}

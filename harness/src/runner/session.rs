@@ -1,0 +1,338 @@
+//! One scenario's namespace, and what the scenario has done.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Instant,
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    StepError,
+    locate::{Located, locate},
+    request,
+};
+use crate::{
+    api::{self, Reply, Request},
+    config::NamespaceTemplate,
+    environment::{Error, Running},
+    input::Place,
+    install::{self, Undo},
+    object::{self, ADMISSION_GROUP, Fields},
+    runtime::lock,
+    scenario::{Action, Expect, NAMESPACE, Outcome, Patch, Step, Subject, Verb},
+    transcript::{Record, Redactor},
+};
+
+static NAMESPACES: AtomicU32 = AtomicU32::new(0);
+
+pub struct Session {
+    pub environment: Arc<Running>,
+    pub namespace: String,
+    pub redactor: Redactor,
+    /// Each named step's object.
+    steps: HashMap<String, Located>,
+    /// The version of each object that was written and not read since; none if it was deleted.
+    unsettled: HashMap<String, Option<String>>,
+    /// The objects that `changes` covers.
+    touched: HashSet<String>,
+    changes: Vec<Undo>,
+    with_account: HashSet<String>,
+}
+
+impl Session {
+    pub async fn open(environment: Arc<Running>, template: &NamespaceTemplate) -> Result<Self, StepError> {
+        let (config, installer) = (&environment.project.config, &environment.installer);
+        // Every name has one length, so that a hook that truncates or pads it does so alike.
+        let namespace = format!("test-{}-{:06}", environment.id, NAMESPACES.fetch_add(1, Ordering::Relaxed));
+        let mut metadata = json!({"name": namespace, "labels": installer.scenario_labels()});
+        json_patch::merge(&mut metadata, &json!(config.namespace));
+        json_patch::merge(&mut metadata, &json!(template));
+        object::rewrite(&mut metadata, false, &|text| Some(text.replace(NAMESPACE, &namespace)));
+        let reply = environment.api().send(Request::post("/api/v1/namespaces", &json!({"metadata": metadata}))).await?;
+        if reply.code == 422 {
+            return Err(StepError::Mistake(reply.body.text("/message").replace(&namespace, NAMESPACE)));
+        }
+        let stored = reply.ok()?;
+
+        let mut names = vec![(namespace.clone(), NAMESPACE.to_owned())];
+        if let Some(tenancy) = &installer.tenancy {
+            names.extend([(tenancy.suffix(), String::new()), (tenancy.manager(), api::USER.to_owned())]);
+        }
+        let resource = installer.discovery().of(&stored).map_err(StepError::Mistake)?;
+        let (steps, unsettled, touched, changes, with_account) = Default::default();
+        let redactor = Redactor::new(&config.mask, names);
+        let mut session = Self { environment, namespace, redactor, steps, unsettled, touched, changes, with_account };
+        let own = Located { resource, namespace: String::new(), name: session.namespace.clone() };
+        session.remember(&own, None);
+        // A create in a namespace that admission has not heard of yet sleeps for 50 ms.
+        session.unsettled.insert(own.key(), Some(stored.resource_version().to_owned()));
+        session.await_cache(&own).await?;
+        Ok(session)
+    }
+
+    fn fill(&self, text: &str) -> Option<String> {
+        text.contains(NAMESPACE).then(|| text.replace(NAMESPACE, &self.namespace))
+    }
+
+    fn fill_all<'a>(
+        &self,
+        texts: impl IntoIterator<Item = &'a mut String>,
+        values: impl IntoIterator<Item = &'a mut Value>,
+    ) {
+        texts.into_iter().for_each(|text| *text = text.replace(NAMESPACE, &self.namespace));
+        values.into_iter().for_each(|value| object::rewrite(value, true, &|text| self.fill(text)));
+    }
+
+    pub fn fill_expectation(&self, expect: &Expect) -> Expect {
+        let mut expect = expect.clone();
+        self.fill_all(expect.message.iter_mut().chain(expect.warnings.iter_mut().flatten()), &mut expect.object);
+        expect.by = expect.by.map(|by| match &self.environment.installer.tenancy {
+            Some(tenancy) if self.environment.project.manifests.objects().any(|o| o.is_policy() && o.name() == by) => {
+                by + &tenancy.suffix()
+            }
+            _ => by,
+        });
+        expect
+    }
+
+    fn fill_action(&self, action: &Action) -> Action {
+        let mut action = action.clone();
+        let (name, object) = match &mut action.subject {
+            Subject::Object(object) => (None, Some(object)),
+            Subject::Named { name, .. } => (Some(name), None),
+            Subject::Step(_) => (None, None),
+        };
+        let patch =
+            action.patch.as_mut().map(|(Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch))| patch);
+        let user = action.user.iter_mut().flat_map(|user| user.groups.iter_mut().chain([&mut user.user]));
+        self.fill_all(
+            user.chain(name).chain(&mut action.namespace).chain(&mut action.selector),
+            object.into_iter().chain(patch),
+        );
+        action
+    }
+
+    pub fn locate(&self, action: &Action) -> Result<Located, StepError> {
+        locate(&self.environment.installer.discovery(), &self.fill_action(action), &self.namespace, &self.steps)
+            .map_err(StepError::Mistake)
+    }
+
+    /// Creates an object of `given`, and stores its status.
+    pub async fn give(&mut self, step: &Step) -> Result<(Record, Option<String>), StepError> {
+        let mut record = self.perform(&step.action, None).await?;
+        let Some(object) = step.action.object() else { return Ok((record, None)) };
+        if record.code == 409 && object.is_namespace() {
+            return Ok((record, None));
+        }
+        let Located { resource, namespace, .. } = self.locate(&step.action)?;
+        if let (Some(stored), Some(patch)) =
+            (&record.object, install::status_patch(&resource, object, object.get("status").cloned()))
+        {
+            let kind = format!("{}.{}", resource.plural, resource.group);
+            let status = Action {
+                patch: Some(Patch::Merge(patch)),
+                subresource: Some("status".into()),
+                namespace: Some(namespace),
+                api_version: Some(resource.api_version()),
+                bypass: step.action.bypass,
+                ..Action::on(Verb::Patch, Subject::Named { kind, name: stored.name().to_owned() })
+            };
+            record = self.perform(&status, None).await?;
+        }
+        let unmet = record.unmet(&step.expect);
+        Ok((record, unmet))
+    }
+
+    /// Sends one request, exactly once, and waits until what it wrote is in effect.
+    pub async fn perform(&mut self, action: &Action, name: Option<&str>) -> Result<Record, StepError> {
+        let mut located = self.locate(action)?;
+        let action = &self.fill_action(action);
+        let is_write = action.verb != Verb::Get && !action.dry_run;
+        self.prepare(action, &located, is_write).await?;
+        let api = self.environment.api();
+        let current =
+            if action.verb == Verb::Update { api.find(&request::path(action, &located)).await? } else { None };
+        let record = Record { name: name.map(str::to_owned), ..self.exchange(action, &located, current).await? };
+        self.redactor.learn(&record);
+        if let Some(stored) = &record.object {
+            if located.name.is_empty() {
+                stored.name().clone_into(&mut located.name);
+            }
+            if is_write {
+                self.note_write(action, &located, stored, record.code).await?;
+            }
+        }
+        self.steps.extend(name.map(|name| (name.to_owned(), located)));
+        Ok(record)
+    }
+
+    /// Sends a dry run, which may go side by side with others. An update needs the `current` object.
+    pub async fn rehearse(&self, action: &Action, current: Option<Value>) -> Result<Record, StepError> {
+        let action = Action { dry_run: true, ..self.fill_action(action) };
+        let discovery = self.environment.installer.discovery();
+        let located = locate(&discovery, &action, &self.namespace, &self.steps).map_err(StepError::Mistake)?;
+        self.exchange(&action, &located, current).await
+    }
+
+    async fn exchange(&self, action: &Action, located: &Located, current: Option<Value>) -> Result<Record, StepError> {
+        let Running { installer, tap, project, .. } = &*self.environment;
+        let mut sent = request::body(action, located, current)?;
+        if action.verb != Verb::Patch {
+            installer.prepare(&mut sent, &Place::default(), false)?;
+        }
+        let manager = installer.tenancy.as_ref().map_or(api::USER.to_owned(), install::Tenancy::manager);
+        let request = request::build(action, located, &sent, &manager);
+
+        let (api, recording, start) = (self.environment.api(), tap.record(action.fault.clone()), Instant::now());
+        let Reply { code, body, warnings, .. } = if action.bypass {
+            api.send(request).await?
+        } else {
+            api.send_as(request, Some(&self.environment.identity(action.user.as_ref(), recording.tag.clone()))).await?
+        };
+        let mut record = Record {
+            verb: action.verb,
+            subject: request::subject(action, located),
+            options: request::options(action, located, &self.namespace),
+            warnings,
+            sent,
+            is_tapped: !project.config.is_deployed(),
+            duration: start.elapsed(),
+            ..Record::default()
+        };
+        record.conclude(code, body, recording.finish());
+        Ok(record)
+    }
+
+    async fn prepare(&mut self, action: &Action, located: &Located, is_write: bool) -> Result<(), StepError> {
+        let environment = self.environment.clone();
+        let installer = &environment.installer;
+        if located.resource.kind == "Pod" && self.with_account.insert(located.namespace.clone()) {
+            installer.ensure_default_account(&located.namespace).await?;
+        }
+        if !matches!(action.verb, Verb::Create | Verb::Get) || action.subresource.is_some() {
+            self.await_cache(located).await?;
+        }
+        if !is_write || located.namespace == self.namespace {
+            return Ok(());
+        }
+        if let Some(tenancy) = &installer.tenancy {
+            // A patch could take a hook's scope away.
+            if action.verb == Verb::Patch && located.resource.group == ADMISSION_GROUP {
+                return Err(StepError::Mistake(
+                    "on a shared cluster, change a registration or policy with `update`".into(),
+                ));
+            }
+            tenancy.note(located.collection()).await?;
+        }
+        for previous in self.affected(action, located).await? {
+            let located = Located { name: previous.name().to_owned(), ..located.clone() };
+            if installer.tenancy.is_some() && !self.touched.contains(&located.key()) {
+                let title = format!("{}/{}", located.resource.kind, located.name);
+                return Err(StepError::Mistake(format!(
+                    "on a shared cluster, a scenario may not change {title}, which it did not make"
+                )));
+            }
+            self.remember(&located, Some(previous));
+        }
+        Ok(())
+    }
+
+    /// The stored objects that a write may change.
+    async fn affected(&self, action: &Action, located: &Located) -> Result<Vec<Value>, api::Error> {
+        let api = self.environment.api();
+        match action.verb {
+            Verb::Create if action.subresource.is_none() => Ok(Vec::new()),
+            Verb::DeleteCollection => {
+                let list = Request::get(located.collection())
+                    .with("labelSelector", action.selector.as_deref().unwrap_or_default());
+                let mut items = api.send(list).await?.body.items("/items").to_vec();
+                let identity = json!({"apiVersion": located.resource.api_version(), "kind": located.resource.kind});
+                items.iter_mut().for_each(|item| json_patch::merge(item, &identity));
+                Ok(items)
+            }
+            _ => Ok(api.find(&located.path()).await?.into_iter().collect()),
+        }
+    }
+
+    fn remember(&mut self, located: &Located, previous: Option<Value>) {
+        if self.touched.insert(located.key()) {
+            let Located { resource, namespace, name } = located.clone();
+            self.changes.push(Undo { resource, namespace, name, previous });
+        }
+    }
+
+    async fn note_write(&mut self, action: &Action, located: &Located, stored: &Value, code: u16) -> Result<(), Error> {
+        let installer = &self.environment.clone().installer;
+        if action.verb == Verb::DeleteCollection {
+            for item in stored.items("/items") {
+                let item = Located { name: item.name().to_owned(), ..located.clone() };
+                self.unsettled.insert(item.key(), None);
+                installer.prove(&item.resource, &item.namespace, &item.name).await?;
+            }
+            return Ok(());
+        }
+        // A review is answered with 201 too, but nothing is stored.
+        if code == 201 && action.subresource.is_none() && located.resource.can("delete") {
+            self.remember(located, None);
+        }
+        let may_be_gone = action.verb == Verb::Delete || stored["metadata"]["deletionTimestamp"].is_string();
+        let version = Some(stored.resource_version().to_owned()).filter(|version| !may_be_gone && !version.is_empty());
+        self.unsettled.insert(located.key(), version);
+        Ok(installer.prove(&located.resource, &located.namespace, &located.name).await?)
+    }
+
+    /// The API server first tries a patch or a delete on its cached copy, so that copy must have the last write.
+    async fn await_cache(&mut self, located: &Located) -> Result<(), api::Error> {
+        let (api, path) = (self.environment.api(), located.path());
+        let version = match self.unsettled.remove(&located.key()) {
+            None => return Ok(()),
+            Some(Some(version)) => Some(version),
+            Some(None) => api.find(&path).await?.map(|stored| stored.resource_version().to_owned()),
+        };
+        let cached = Request::get(&path).with("resourceVersion", version.as_deref().unwrap_or("0"));
+        let is_current = |reply: &Reply| version.is_some() || !reply.is_ok();
+        // A controller may make the object again, and then the cache never lacks it.
+        let _ = tokio::time::timeout(
+            std::time::Duration::from_secs(2),
+            api.until("the API server's cache", cached, is_current),
+        )
+        .await;
+        Ok(())
+    }
+
+    /// What the webhooks behind a record's broken calls have to say.
+    pub fn diagnosis(&self, record: &Record) -> Vec<String> {
+        if record.outcome != Outcome::Failed || record.policy.is_some() {
+            return Vec::new();
+        }
+        let project = &self.environment.project;
+        let broken: Vec<_> = record.calls.iter().filter(|call| call.is_broken() && !call.injected).collect();
+        let hooks = project
+            .hooks
+            .iter()
+            .filter(|hook| broken.iter().any(|call| call.hook == hook.name) || record.calls.is_empty());
+        let entries: std::collections::BTreeSet<_> =
+            hooks.filter_map(|hook| hook.entry(&project.config.webhooks).ok()).collect();
+        entries
+            .into_iter()
+            .filter_map(|index| self.environment.webhooks.get(index))
+            .flat_map(crate::webhook::Webhook::diagnosis)
+            .collect()
+    }
+
+    pub async fn undo(&mut self) -> Result<(), Error> {
+        install::undo(&self.environment.installer, std::mem::take(&mut self.changes)).await?;
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        lock(&self.environment.leftovers).append(&mut self.changes);
+    }
+}

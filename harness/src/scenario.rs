@@ -1,0 +1,160 @@
+//! Scenarios, parsed and checked.
+
+mod expect;
+mod load;
+mod written;
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::expect::Outcome;
+pub(crate) use self::{expect::Expect, load::load, written::WrittenScenario};
+use crate::{config::NamespaceTemplate, input::Place};
+
+/// Stands for the scenario's namespace, in scenarios and in snapshots.
+pub(crate) const NAMESPACE: &str = "{namespace}";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scenario {
+    /// Its file's path in the folder without the ending, then its own name if the file holds several.
+    pub id: String,
+    pub file: PathBuf,
+    /// Relative to the snapshot folder.
+    pub snapshot: PathBuf,
+    pub description: String,
+    pub namespace: NamespaceTemplate,
+    pub serial: bool,
+    pub given: Vec<Step>,
+    pub steps: Vec<Step>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Step {
+    pub name: Option<String>,
+    pub action: Action,
+    pub settle: bool,
+    pub expect: Expect,
+    pub place: Place,
+}
+
+/// One request to the API server.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Action {
+    pub verb: Verb,
+    pub subject: Subject,
+    pub patch: Option<Patch>,
+    pub namespace: Option<String>,
+    pub selector: Option<String>,
+    pub dry_run: bool,
+    pub subresource: Option<String>,
+    pub api_version: Option<String>,
+    pub user: Option<User>,
+    pub fault: Option<HookFault>,
+    pub bypass: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Verb {
+    #[default]
+    Create,
+    Update,
+    Apply,
+    Patch,
+    Delete,
+    DeleteCollection,
+    Get,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Subject {
+    Object(Value),
+    /// A kind as kubectl takes it, and a name, which a collection lacks.
+    Named {
+        kind: String,
+        name: String,
+    },
+    /// The object of the earlier step with this name.
+    Step(String),
+}
+
+impl Default for Subject {
+    fn default() -> Self {
+        Self::Object(Value::Null)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Patch {
+    Merge(Value),
+    Strategic(Value),
+    Json(Value),
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct User {
+    pub user: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    /// Leaves the user with only the rights that RBAC gives.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rbac: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct HookFault {
+    /// The hook's name.
+    pub hook: String,
+    pub with: Fault,
+}
+
+/// What the tap does in a hook's place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Fault {
+    /// Never answers, so the step takes the hook's `timeoutSeconds`.
+    Timeout,
+    /// Answers with HTTP 500.
+    Error,
+    /// Drops the connection.
+    Drop,
+    /// Answers with something that is not JSON.
+    Garbage,
+}
+
+impl Subject {
+    /// Reads `kind/name`, or else a step's name.
+    pub fn parse(text: &str) -> Self {
+        match text.split_once('/') {
+            Some((kind, name)) => Self::Named { kind: kind.to_owned(), name: name.to_owned() },
+            None => Self::Step(text.to_owned()),
+        }
+    }
+}
+
+impl Action {
+    pub fn on(verb: Verb, subject: Subject) -> Self {
+        Self { verb, subject, ..Self::default() }
+    }
+
+    pub fn object(&self) -> Option<&Value> {
+        if let Subject::Object(object) = &self.subject { Some(object) } else { None }
+    }
+}
+
+impl Scenario {
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> + Clone {
+        self.given.iter().chain(&self.steps)
+    }
+
+    /// The scenario as a file would hold it, with every object written out.
+    pub fn to_yaml(&self) -> String {
+        written::to_yaml(self)
+    }
+}

@@ -1,0 +1,269 @@
+//! Takes out of records what differs on every run, and what is secret.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    sync::{LazyLock, OnceLock},
+};
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use regex::{NoExpand, Regex};
+use serde_json::Value;
+
+use super::{Call, Record, TAG, Verdict};
+use crate::{
+    config::Mask,
+    object::{self, Fields},
+};
+
+const MASKED: &str = "{masked}";
+const CHANGED: &str = "{masked, changed}";
+/// A shorter masked value is hidden only in its own field: elsewhere it would match innocent text.
+const SHORTEST_SOUGHT: usize = 6;
+/// The letters of a generated suffix, and how many it has.
+const SUFFIX: (&str, usize) = ("bcdfghjklmnpqrstvwxz2456789", 5);
+
+static BUILT_IN: LazyLock<Vec<Mask>> = LazyLock::new(|| {
+    let fields = [
+        ("Secret", "/data/*"),
+        ("Secret", "/stringData/*"),
+        ("Secret", "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration"),
+        ("Service", "/spec/clusterIP"),
+        ("Service", "/spec/clusterIPs/*"),
+        ("TokenRequest", "/status/token"),
+    ];
+    fields.map(|(kind, path)| Mask::field(Some(kind), path)).into()
+});
+static TOKEN_VOLUME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!("kube-api-access-[{}]{{{}}}", SUFFIX.0, SUFFIX.1)).expect("a literal pattern")
+});
+
+/// Remembers what it has seen, since a later step's message may quote an earlier step's value.
+#[derive(Clone, Debug)]
+pub struct Redactor {
+    masks: Vec<Mask>,
+    /// Replaced in keys and values alike.
+    names: Replacements,
+    /// Replaced in values only, since a secret may well be the word "password".
+    secrets: Replacements,
+}
+
+impl Redactor {
+    pub fn new(masks: &[Mask], names: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self {
+            masks: masks.to_vec(),
+            names: Replacements { pairs: names.into_iter().collect(), ..Replacements::default() },
+            secrets: Replacements::default(),
+        }
+    }
+
+    pub fn learn(&mut self, record: &Record) {
+        for request in record.calls.iter().map(|call| &call.request["request"]) {
+            self.learn_id(request.text("/uid"), "{uid}");
+            self.learn_id(request["userInfo"]["extra"][TAG][0].as_str().unwrap_or_default(), "{step}");
+        }
+        let kind = record.subject.split('/').next().unwrap_or_default();
+        let calls =
+            record.calls.iter().flat_map(|call| [call.object(), call.old_object()].into_iter().chain(&call.patched));
+        for object in calls.chain(&record.object).chain([&record.sent]).flat_map(with_items) {
+            if let Some(stem) = generated_stem(object) {
+                self.names.insert(object.name().to_owned(), format!("{stem}{{generated}}"));
+            }
+            self.learn_id(object.text("/metadata/uid"), "{uid}");
+            let kind = if object.kind().is_empty() { kind } else { object.kind() };
+            let mut found = Vec::new();
+            for path in self.paths(kind) {
+                collect(object, path, &mut found);
+            }
+            let decoded =
+                |text: &&str| String::from_utf8(STANDARD.decode(text).ok().filter(|_| kind == "Secret")?).ok();
+            let texts = found.iter().filter_map(decoded).chain(found.iter().map(|text| (*text).to_owned()));
+            texts
+                .filter(|text| text.len() >= SHORTEST_SOUGHT)
+                .for_each(|text| self.secrets.insert(text, MASKED.to_owned()));
+        }
+    }
+
+    fn learn_id(&mut self, id: &str, alias: &str) {
+        if id.len() >= SHORTEST_SOUGHT {
+            self.names.insert(id.to_owned(), alias.to_owned());
+        }
+    }
+
+    fn paths<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a [String]> {
+        self.masks.iter().chain(&*BUILT_IN).filter_map(move |mask| match mask {
+            Mask::Field { kind: wanted, path } if wanted.as_ref().is_none_or(|k| k.eq_ignore_ascii_case(kind)) => {
+                Some(&path[..])
+            }
+            _ => None,
+        })
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        self.replace(text).into_owned()
+    }
+
+    fn replace<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = self.names.apply(self.secrets.apply(text.into()));
+        let regexes = self
+            .masks
+            .iter()
+            .filter_map(|mask| if let Mask::Text(regex) = mask { Some((regex, MASKED)) } else { None });
+        let token = text.contains("kube-api-access-").then(|| (&*TOKEN_VOLUME, "kube-api-access-{generated}"));
+        for (regex, with) in regexes.chain(token) {
+            if let Cow::Owned(changed) = regex.replace_all(&text, NoExpand(with)) {
+                text = changed.into();
+            }
+        }
+        text
+    }
+
+    fn value(&self, value: &mut Value) {
+        let changed = |text: Cow<str>| if let Cow::Owned(text) = text { Some(text) } else { None };
+        object::rewrite(value, false, &|text| changed(self.replace(text)));
+        if let Some(metadata) = value.get_mut("metadata") {
+            object::rewrite(metadata, true, &|text| changed(self.names.apply(text.into())));
+        }
+    }
+
+    /// Masks an object's fields. Where they differ from `before`, the mask says so.
+    pub fn object(&self, object: &mut Value, before: &Value) {
+        if object.kind().ends_with("List")
+            && let Some(Value::Array(items)) = object.get_mut("items")
+        {
+            items.iter_mut().for_each(|item| self.object(item, &Value::Null));
+        }
+        let kind = object.kind().to_owned();
+        self.paths(&kind).for_each(|path| mask(object, before, path));
+        self.value(object);
+    }
+
+    pub fn record(&self, record: &mut Record) {
+        record.sent = Value::Null;
+        let texts = [&mut record.subject, &mut record.message].into_iter().chain(&mut record.policy);
+        for text in texts.chain(&mut record.options).chain(&mut record.warnings).chain(&mut record.fields) {
+            *text = self.text(text);
+        }
+        record.warnings.sort();
+        record.object.iter_mut().for_each(|object| self.object(object, &Value::Null));
+        record.calls.iter_mut().for_each(|call| self.call(call));
+    }
+
+    fn call(&self, call: &mut Call) {
+        let unredacted = call.patched.clone();
+        if let Some(patched) = &mut call.patched {
+            self.object(patched, &call.request["request"]["object"]);
+        }
+        for key in ["object", "oldObject"] {
+            if let Some(object) = call.request.pointer_mut(&format!("/request/{key}")) {
+                self.object(object, &Value::Null);
+            }
+        }
+        self.value(&mut call.request);
+        self.value(&mut call.response);
+        // A patch is base64, which hides its values from the replacements above.
+        if unredacted != call.patched || unredacted.is_none() {
+            let patch = json_patch::diff(call.object(), call.patched.as_ref().unwrap_or(call.object()));
+            if let Some(field) = call.response.pointer_mut("/response/patch").filter(|patch| !patch.is_null()) {
+                *field = STANDARD.encode(patch.to_string()).into();
+            }
+        }
+        let said = match &mut call.verdict {
+            Verdict::Allowed => Vec::new(),
+            Verdict::Denied { message, .. } => vec![message],
+            Verdict::Broke { cause, detail, .. } => vec![cause, detail],
+        };
+        for text in said.into_iter().chain(&mut call.warnings).chain(call.lost.iter_mut().map(|lost| &mut lost.path)) {
+            *text = self.text(text);
+        }
+        call.warnings.sort();
+    }
+}
+
+fn with_items(object: &Value) -> impl Iterator<Item = &Value> {
+    std::iter::once(object).chain(object.items("/items"))
+}
+
+/// What stands before the random letters, if the name came from `generateName`.
+fn generated_stem(object: &Value) -> Option<&str> {
+    let (stem, suffix) = object.name().split_at_checked(object.name().len().checked_sub(SUFFIX.1)?)?;
+    (!stem.is_empty()
+        && object.text("/metadata/generateName").starts_with(stem)
+        && suffix.chars().all(char::is_alphanumeric))
+    .then_some(stem)
+}
+
+/// Texts and what stands for them, all sought in one pass.
+#[derive(Clone, Debug, Default)]
+struct Replacements {
+    pairs: BTreeMap<String, String>,
+    searcher: OnceLock<(AhoCorasick, Vec<String>)>,
+}
+
+impl Replacements {
+    fn insert(&mut self, from: String, to: String) {
+        if self.pairs.insert(from, to).is_none() {
+            self.searcher.take();
+        }
+    }
+
+    fn apply<'a>(&self, text: Cow<'a, str>) -> Cow<'a, str> {
+        if self.pairs.is_empty() {
+            return text;
+        }
+        let (searcher, with) = self.searcher.get_or_init(|| {
+            let mut builder = AhoCorasick::builder();
+            // The other kinds search faster, but take longer to build than a scenario takes to run.
+            builder
+                .match_kind(MatchKind::LeftmostLongest)
+                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+                .prefilter(false);
+            (
+                builder.build(self.pairs.keys()).expect("objects are far smaller than the limit"),
+                self.pairs.values().cloned().collect(),
+            )
+        });
+        if text.len() >= searcher.min_pattern_len() && searcher.is_match(&*text) {
+            searcher.replace_all(&text, with).into()
+        } else {
+            text
+        }
+    }
+}
+
+fn collect<'a>(value: &'a Value, path: &[String], found: &mut Vec<&'a str>) {
+    let (wanted, rest) = path.split_first().map_or(("*", path), |(first, rest)| (first.as_str(), rest));
+    match value {
+        Value::String(text) if path.is_empty() => found.push(text),
+        Value::Object(fields) => {
+            fields.iter().filter(|(key, _)| wanted == "*" || wanted == *key).for_each(|(_, v)| collect(v, rest, found));
+        }
+        Value::Array(items) => {
+            let chosen = items.iter().enumerate().filter(|(index, _)| wanted == "*" || wanted == index.to_string());
+            chosen.for_each(|(_, item)| collect(item, rest, found));
+        }
+        _ => {}
+    }
+}
+
+fn mask(value: &mut Value, before: &Value, path: &[String]) {
+    let Some((wanted, rest)) = path.split_first() else {
+        *value = if before.is_null() || before == value { MASKED } else { CHANGED }.into();
+        return;
+    };
+    match value {
+        Value::Object(fields) => {
+            let chosen = fields.iter_mut().filter(|(key, _)| wanted == "*" || wanted == *key);
+            chosen.for_each(|(key, field)| mask(field, &before[key], rest));
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate().filter(|(i, _)| wanted == "*" || *wanted == i.to_string())
+            {
+                let namesake = item.get("name").map(|name| before.items("").iter().find(|old| old["name"] == *name));
+                mask(item, namesake.map_or(&before[index], |old| old.unwrap_or(&Value::Null)), rest);
+            }
+        }
+        _ => {}
+    }
+}
