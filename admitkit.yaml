@@ -2,6 +2,7 @@
 manifests:
   - webhook/crds.yaml
   - webhook/deploy
+  - tests/pools.yaml
 webhooks:
   - build: [cargo, build, --quiet, --bin, admitkit-webhook, --target-dir, target]
     command:

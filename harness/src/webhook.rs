@@ -55,6 +55,13 @@ fn command(root: &Path, words: impl IntoIterator<Item = String>) -> Option<Comma
     let mut words = words.into_iter();
     let mut command = Command::new(program_path(root, &words.next()?));
     command.args(words).current_dir(root);
+    // Under `cargo run` and `cargo test` these describe the calling package. Build scripts watch them, so a nested
+    // cargo would rebuild what the outer one has just built, and the outer one again next time.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
     Some(command)
 }
 

@@ -1,0 +1,24 @@
+description: Accepts an unused balancer, and leaves the finalizer.
+given:
+  - file: ../fixtures/prefix.yaml
+  - file: ../fixtures/account.yaml
+  - file: ../fixtures/group.yaml
+  - file: ../fixtures/balancer.yaml
+steps:
+  - delete: lb/shop
+  - get: lb/shop
+    expect: {object: {metadata: {finalizers: [epic.acnodal.io/controller]}}}
+---
+description: Waits for its upstream clusters.
+given:
+  - file: ../fixtures/prefix.yaml
+  - file: ../fixtures/account.yaml
+  - file: ../fixtures/group.yaml
+  - file: ../fixtures/balancer.yaml
+    merge: {spec: {upstream-clusters: [east, west]}}
+steps:
+  - delete: lb/shop
+    expect: {denied: "LB {namespace}/shop has upstream clusters, can't delete: [east west]", code: 403}
+  - patch: lb/shop
+    merge: {spec: {upstream-clusters: []}}
+  - delete: lb/shop
