@@ -23,6 +23,11 @@ spec:
             properties:
               display-name:
                 type: string
+              endpoints:
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               envoy-replica-count:
                 type: integer
               envoy-template:

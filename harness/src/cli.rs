@@ -2,6 +2,7 @@
 
 mod arguments;
 mod exec;
+mod hunt;
 mod init;
 mod reference;
 mod run;
@@ -112,6 +113,10 @@ async fn dispatch(Arguments { command, cluster, .. }: Arguments) -> Result<Exit,
         Command::Test(test) if test.watch => Signals::listen().race(watch::watch(&cluster, &test)).await?,
         Command::Test(test) => Signals::listen().race(test::test(&cluster, &test)).await?,
         Command::Exec { command } => exec::exec(&cluster, &command, Signals::listen()).await,
+        Command::Audit(options) => Signals::listen().race(hunt::audit(&cluster, &options)).await?,
+        Command::Fuzz { hunt, seed, cases } => {
+            Signals::listen().race(hunt::fuzz(&cluster, &hunt, seed, cases.get())).await?
+        }
         Command::Init => init::init(&cluster),
         Command::Schema { of } => {
             let settings = schemars::generate::SchemaSettings::draft07().into_generator();

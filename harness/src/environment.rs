@@ -139,10 +139,9 @@ impl Running {
         self.installer.lay_foundation(plan, &self.cluster).await?;
         let mut observed = Vec::new();
         for (webhook, (namespace, name)) in self.webhooks.iter().zip(&plan.accounts) {
-            let is_refused = webhook.entry.writes == Some(false);
-            if is_refused || observe_writes {
-                observed.push(Observed { user: format!("system:serviceaccount:{namespace}:{name}"), is_refused });
-            }
+            let watch = |is_refused| Observed { user: format!("system:serviceaccount:{namespace}:{name}"), is_refused };
+            observed.extend((webhook.entry.writes == Some(false)).then(|| watch(true)));
+            observed.extend(observe_writes.then(|| watch(false)));
         }
         let serve = Mutex::new(serve);
         let starts = self.webhooks.iter().zip(&plan.accounts).map(|(webhook, account)| {

@@ -53,9 +53,15 @@ mod environment;
 
 mod runner;
 
+#[cfg(feature = "cli")]
+mod audit;
 mod check;
 #[cfg(feature = "cli")]
 mod coverage;
+#[cfg(feature = "cli")]
+mod finding;
+#[cfg(feature = "cli")]
+mod fuzz;
 mod snapshot;
 
 #[cfg(feature = "cli")]

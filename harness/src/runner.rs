@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use self::session::Session;
+pub(crate) use self::{locate::Located, session::Session};
 use crate::{
     config::word,
     environment::{Error, Running},

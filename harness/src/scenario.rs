@@ -153,6 +153,10 @@ impl Scenario {
         self.given.iter().chain(&self.steps)
     }
 
+    pub fn all_steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        self.given.iter_mut().chain(&mut self.steps)
+    }
+
     /// The scenario as a file would hold it, with every object written out.
     pub fn to_yaml(&self) -> String {
         written::to_yaml(self)

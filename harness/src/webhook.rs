@@ -58,7 +58,8 @@ fn command(root: &Path, words: impl IntoIterator<Item = String>) -> Option<Comma
     // Under `cargo run` and `cargo test` these describe the calling package. Build scripts watch them, so a nested
     // cargo would rebuild what the outer one has just built, and the outer one again next time.
     for (name, _) in std::env::vars_os() {
-        if ["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }
@@ -114,7 +115,10 @@ impl Webhook {
 
     /// Starts every replica that is not running.
     pub async fn start(&self) -> Result<(), Error> {
-        let stopped = self.replicas.iter().filter(|replica| !replica.is_running());
+        let stopped = self
+            .replicas
+            .iter()
+            .filter(|replica| !replica.is_running() && (self.upstream.is_starting() || !self.entry.command.is_empty()));
         try_join_all(stopped.map(|replica| replica.start(self))).await?;
         self.upstream.set_starting(false);
         Ok(())

@@ -58,6 +58,19 @@ pub enum Command {
     },
     /// Writes admitkit.yaml and first scenarios from what this folder holds
     Init,
+    /// Looks for the classic webhook bugs, by varying the scenarios' own requests
+    Audit(Hunt),
+    /// Sends objects generated from the schemas, and shrinks each failure to a scenario
+    Fuzz {
+        #[command(flatten)]
+        hunt: Hunt,
+        /// Repeats an earlier run
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+        /// How many requests to send
+        #[arg(long, value_name = "N", default_value = "10000")]
+        cases: NonZeroUsize,
+    },
     /// Prints a JSON Schema, for editors
     Schema {
         /// Of which file
@@ -109,6 +122,15 @@ pub struct Test {
     /// Keeps a failed scenario's objects, prints a kubeconfig, and waits
     #[arg(long)]
     pub pause_on_failure: bool,
+}
+
+#[derive(Args)]
+pub struct Hunt {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Where the scenarios that reproduce findings go, in place of `findings` beside the config
+    #[arg(long, value_name = "FOLDER")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -91,19 +91,13 @@ impl Terminal {
     }
 
     fn start(&mut self, Start { kubernetes, backend, noun, cases, skipped_manifests, startup }: &Start) {
-        say(
-            "Started",
-            format_args!(
-                "Kubernetes {kubernetes} ({backend}) in {:.2}s, for {}",
-                startup.as_secs_f64(),
-                plural(*cases, noun)
-            ),
-        );
+        let work = if *cases > 0 { format!(", for {}", plural(*cases, noun)) } else { String::new() };
+        say("Started", format_args!("Kubernetes {kubernetes} ({backend}) in {:.2}s{work}", startup.as_secs_f64()));
         if !skipped_manifests.is_empty() {
             say("Left out", skipped_manifests.join(", "));
         }
-        let template =
-            ProgressStyle::with_template("{prefix:>12.cyan.bold} [{elapsed:>8}] [{bar:25}] {pos}/{len} {wide_msg}");
+        let gauge = if *noun == "scenario" { "[{bar:25}] {pos}/{len}" } else { "{wide_msg}" };
+        let template = ProgressStyle::with_template(&format!("{{prefix:>12.cyan.bold}} [{{elapsed:>8}}] {gauge}"));
         let template = template.expect("a literal template").progress_chars("=> ");
         self.bar = ProgressBar::new(*cases as u64)
             .with_style(template)
@@ -174,7 +168,9 @@ fn heading(case: &Case) -> String {
         Status::Skipped => ("SKIP", Style::new().yellow()),
     };
     let note = case.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
-    labelled(label, &colour, format_args!("[{:>8.3}s] {}{note}", case.duration.as_secs_f64(), case.id))
+    let time =
+        if case.duration.is_zero() { String::new() } else { format!("[{:>8.3}s] ", case.duration.as_secs_f64()) };
+    labelled(label, &colour, format_args!("{time}{}{note}", case.id))
 }
 
 /// One table for a run on several versions.

@@ -139,6 +139,13 @@ impl Redactor {
         self.value(object);
     }
 
+    /// Replaces masked fields' text with a word that is also valid base64.
+    pub fn disguise(&self, object: &mut Value) {
+        let kind = object.kind().to_owned();
+        self.paths(&kind).for_each(|path| mask(object, &Value::Null, path));
+        object::rewrite(object, false, &|text| (text == MASKED).then(|| "redacted".to_owned()));
+    }
+
     pub fn record(&self, record: &mut Record) {
         record.sent = Value::Null;
         let texts = [&mut record.subject, &mut record.message].into_iter().chain(&mut record.policy);

@@ -1,0 +1,3 @@
+namespace: backup-system
+namePrefix: backup-
+resources: [../crd, ../rbac, ../manager, ../webhook, ../certmanager]

@@ -1,0 +1,4 @@
+apiVersion: example.com/v1
+kind: Backup
+metadata: {name: nightly}
+spec: {store: vault}
