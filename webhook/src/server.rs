@@ -77,15 +77,11 @@ impl Server {
         })
     }
 
-    /// The addresses for reviews and for health and metrics.
-    pub fn addresses(&self) -> io::Result<(SocketAddr, SocketAddr)> {
-        Ok((self.reviews.local_addr()?, self.operations.local_addr()?))
-    }
-
     /// Serves until `stop`, then drains.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let Self { reviews, operations, certificate, router, drain } = self;
-        tracing::info!(address = reviews.local_addr().ok().map(tracing::field::display), "serving");
+        let port = |listener: &TcpListener| listener.local_addr().ok().map(|address| address.port());
+        tracing::info!(port = port(&reviews), health_port = port(&operations), "serving");
         let acceptor = certificate.clone().acceptor();
         let mut background = JoinSet::new();
         background.spawn(router.clone().keep_up());
@@ -109,6 +105,7 @@ impl Server {
             () = drained => {}
         }
         drop(reviews);
+        tracing::info!("closing");
         let _ = timeout(FINISH_TIME, connections.shutdown()).await;
     }
 }

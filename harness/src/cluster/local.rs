@@ -84,8 +84,8 @@ pub async fn start(config: &Config, folder: &Path, authority: &Authority, founda
 
     let mut command = Command::new(program);
     command.args(flags).arg(format!("--secure-port={}", port.number)).current_dir(folder);
-    // Fewer collections save a tenth of the start, for half as much memory again.
-    command.env("GOGC", std::env::var_os("GOGC").unwrap_or("200".into()));
+    // Fewer collections save a tenth of the start, for twice the memory.
+    command.env("GOGC", std::env::var_os("GOGC").unwrap_or("400".into()));
     let mut spawn = || Child::spawn("kube-apiserver", &mut command, &folder.join("kube-apiserver.log"));
     let early =
         stored.as_ref().is_none_or(|(keys, _)| keys.len() <= LARGEST_CONCURRENT_SEED).then(&mut spawn).transpose()?;

@@ -90,6 +90,7 @@ given:
   - file: ../fixtures/account.yaml
   - file: ../fixtures/group.yaml
   - file: ../fixtures/balancer.yaml
+    merge: {metadata: {finalizers: [example.com/hold]}}
 steps:
   - delete: lb/shop
   - create:

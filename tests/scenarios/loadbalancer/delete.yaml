@@ -1,4 +1,4 @@
-description: Accepts an unused balancer, and leaves the finalizer.
+description: Accepts an unused balancer.
 given:
   - file: ../fixtures/prefix.yaml
   - file: ../fixtures/account.yaml
@@ -6,8 +6,6 @@ given:
   - file: ../fixtures/balancer.yaml
 steps:
   - delete: lb/shop
-  - get: lb/shop
-    expect: {object: {metadata: {finalizers: [epic.acnodal.io/controller]}}}
 ---
 description: Waits for its upstream clusters.
 given:

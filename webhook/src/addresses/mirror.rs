@@ -57,6 +57,8 @@ struct Position {
     /// Zero until the first list.
     version: u64,
     count: usize,
+    /// How many watches the server has accepted.
+    watches: u64,
 }
 
 #[derive(Default)]
@@ -70,15 +72,16 @@ pub struct Mirror {
     resource: Resource,
     namespace: Option<String>,
     position: watch::Sender<Position>,
-    lost: Notify,
+    relist: Notify,
+    reopen: Notify,
     started: AtomicU64,
     rounds: Mutex<Rounds>,
 }
 
 impl Mirror {
     pub fn new(resource: Resource, namespace: Option<String>) -> Self {
-        let (position, lost, started, rounds) = Default::default();
-        Self { resource, namespace, position, lost, started, rounds }
+        let (position, relist, reopen, started, rounds) = Default::default();
+        Self { resource, namespace, position, relist, reopen, started, rounds }
     }
 
     pub fn version(&self) -> u64 {
@@ -95,7 +98,7 @@ impl Mirror {
             let watches = async {
                 self.list(client, &apply).await.map_err(|error| error.to_string())?;
                 tokio::select! {
-                    () = self.lost.notified() => Ok(()),
+                    () = self.relist.notified() => Ok(()),
                     error = self.watch(client, &apply) => Err(error),
                 }
             };
@@ -116,7 +119,7 @@ impl Mirror {
         let version = number(&cluster.list(&self.resource, self.namespace.as_deref(), keep).await?);
         let count = items.len();
         apply(Change::All(items, version));
-        self.position.send_replace(Position { version, count });
+        self.position.send_modify(|position| (position.version, position.count) = (version, count));
         Ok(())
     }
 
@@ -130,6 +133,7 @@ impl Mirror {
             );
             let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
             let mut events = std::pin::pin!(client.request_events::<T>(request).await?);
+            self.position.send_modify(|position| position.watches += 1);
             while let Some(event) = events.try_next().await? {
                 let (version, growth, change) = match event {
                     WatchEvent::Added(item) => (item.version(), 1, Some(Change::Put(item))),
@@ -148,7 +152,11 @@ impl Mirror {
         };
         loop {
             let earliest_resume = Instant::now() + FAILURE_PAUSE;
-            match timeout(Duration::from_secs(WATCH_SECONDS + 10), once()).await {
+            let ended = tokio::select! {
+                () = self.reopen.notified() => continue,
+                ended = timeout(Duration::from_secs(WATCH_SECONDS + 10), once()) => ended,
+            };
+            match ended {
                 Ok(Ok(())) => tokio::time::sleep_until(earliest_resume).await,
                 Ok(Err(error)) => return causes(&error),
                 Err(_) => return "the connection went silent".into(),
@@ -182,7 +190,7 @@ impl Mirror {
         let count = rest.map(|rest| rest + page.items.map_or(0, |items| items.len()));
         let counted = |at: &Position| at.version >= version || (at.version > 0 && count.is_none_or(|n| n == at.count));
         if timeout(LOST_AFTER, self.reach(counted)).await.is_err() {
-            self.lost.notify_waiters();
+            self.relist.notify_waiters();
             timeout_at(cluster.deadline, self.reach(counted)).await.map_err(late)?;
         }
 
@@ -190,8 +198,13 @@ impl Mirror {
             // Asking for one name in one namespace is a single lookup in the cache.
             let page = self.page(cluster, probe_namespace, "resourceVersion=0&fieldSelector=metadata.name%3D-").await?;
             let cached = number(&page.metadata.resource_version).min(version);
-            if cached > rounds.settled {
-                let _ = timeout(EVENT_GRACE, self.reach(|at| at.version >= cached)).await;
+            let has_it = |at: &Position| at.version >= cached;
+            if cached > rounds.settled && timeout(EVENT_GRACE, self.reach(has_it)).await.is_err() {
+                // Either there was no event, or the connection is dead. A new watch replays what it missed at once.
+                let watches = self.position.borrow().watches;
+                self.reopen.notify_one();
+                timeout_at(cluster.deadline, self.reach(|at| at.watches > watches)).await.map_err(late)?;
+                let _ = timeout(EVENT_GRACE, self.reach(has_it)).await;
                 rounds.settled = cached;
             }
         }

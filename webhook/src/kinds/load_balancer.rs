@@ -56,7 +56,7 @@ struct Spec {
     envoy_template: Option<Map<String, Value>>,
     envoy_replica_count: Option<i64>,
     upstream_clusters: Vec<String>,
-    #[expect(dead_code, reason = "read so that an endpoint is never appended to something that is no list")]
+    /// Read so that an endpoint is never appended to something that is no list.
     endpoints: Vec<Map<String, Value>>,
 }
 

@@ -62,7 +62,8 @@ impl Router {
         }
     }
 
-    pub(super) async fn keep_up(self: Arc<Self>) {
+    /// Follows the LoadBalancers and their claims, for ever. Addresses are given out only while this runs.
+    pub async fn keep_up(self: Arc<Self>) {
         if let (true, Some(client)) = (self.claims_addresses, &self.client) {
             self.addresses.keep_up(client).await;
         }

@@ -1,0 +1,16 @@
+//! The real CLI, in temporary projects and in the example ones.
+
+mod audit;
+mod docs;
+mod examples;
+mod exec;
+mod faults;
+mod files;
+mod init;
+mod language;
+mod mistakes;
+mod project;
+mod reports;
+mod shared;
+mod snapshots;
+mod watch;

@@ -1,0 +1,35 @@
+//! `admitkit test --watch`.
+
+use rustix::process::Signal;
+
+use crate::project::{Project, Running};
+
+#[test]
+fn reruns_what_a_save_touches_and_rebuilds_when_a_source_changes() {
+    let project = Project::gadget();
+    // The webhook's "source" is the name of its bug, and its build copies that.
+    project.write("source", "none").write(".gitignore", "built\n");
+    project.edit(
+        "admitkit.yaml",
+        "  - command: [",
+        "  - build: [cp, source, built]\n    command: [sh, -c, 'BUG=$(cat built) exec \"$0\" \"$@\"', ",
+    );
+    project.scenario("a", "steps: [{create: GADGET}]").scenario("b", "steps: [{create: GADGET}]");
+    let mut run = Running::start(&mut project.command(&["test", "--watch", "--update"]));
+    run.until("Watching").says("2 passed");
+
+    project.scenario("b", "steps: [{create: GADGET, expect: denied}]");
+    run.until("Watching").says("1 scenario: 0 passed, 1 failed");
+    project.scenario("b", "steps: [{craete: GADGET}]");
+    run.until("Watching").lacks("Summary");
+    project.scenario("b", "steps: [{create: GADGET}]");
+    run.until("Watching").says("1 scenario: 1 passed");
+    project.write("source", "protocol");
+    run.until("Watching").says("2 failed").says("no patchType");
+    project.edit("deploy/hooks.yaml", "operations: [CREATE, UPDATE]}", "operations: [UPDATE]}");
+    run.until("Watching").says("2 passed");
+
+    run.signal(Signal::INT);
+    run.finish().exits(130).says("unknown key `craete`");
+    project.becomes_clean();
+}

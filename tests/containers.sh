@@ -1,0 +1,117 @@
+#!/usr/bin/env bash
+# The tests that need a Docker engine but no image registry. Linux on x86-64, with kind and openssl on PATH.
+# The images are stand-ins (tests/stand-in): nothing here is real k3s or a real kind node.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=$(mktemp -d)
+cluster=stand-in-$$
+clean_up() {
+  docker ps --all --quiet --filter "label=stand-in=$cluster" | xargs --no-run-if-empty docker rm --force >/dev/null
+  kind delete cluster --name "$cluster" 2>/dev/null
+  rm -rf "$work"
+}
+trap clean_up EXIT
+export KUBECONFIG=$work/kubeconfig CI=true
+admitkit() { target/debug/admitkit "$@" | grep -v '^ *PASS'; }
+step() { printf '\n== %s\n' "$*"; }
+fail() { echo "FAILED: $*" >&2; exit 1; }
+engine_state() { docker ps --all --quiet; docker volume ls --quiet; }
+# within SECONDS COMMAND...
+within() { local end=$((SECONDS + $1)); until "${@:2}"; do ((SECONDS < end)) || fail "${*:2}"; sleep 0.2; done; }
+# exits CODE TEXT COMMAND...
+exits() { local code=0; "${@:3}" >"$work/said" 2>&1 || code=$?; [[ $code == "$1" ]] && grep -F "$2" "$work/said" || fail "$(cat "$work/said")"; }
+
+step "Building the images"
+cargo build --quiet --bins
+static() { cargo rustc --quiet --target-dir target/static --package "$1" --bin "$2" -- -C target-feature=+crt-static; }
+static admitkit-webhook admitkit-webhook
+static admitkit-stand-in stand-in
+echo 'controllers: true' >"$work/admitkit.yaml"
+PATH=$(target/debug/admitkit --config "$work/admitkit.yaml" exec printenv PATH)
+cache=${ADMITKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/admitkit}/bin
+
+mkdir -p "$work"/root/{bin,tmp,kind/manifests}
+cp "$cache"/etcd-*/etcd "$cache"/kubernetes-server-1.34.*/kube-* "$work/root/bin"
+cp target/static/debug/stand-in "$work/root/bin/k3s"
+for name in entrypoint cat cp mkdir kubeadm kubectl; do ln "$work/root/bin/k3s" "$work/root/bin/$name"; done
+"$work/root/bin/kube-apiserver" --version | cut -d' ' -f2 >"$work/root/kind/version"
+touch "$work"/root/kind/manifests/default-{cni,storage}.yaml
+tar -C "$work/root" -c . | docker import - admitkit-stand-in:base >/dev/null
+image() { docker build --quiet --tag "$1" - >/dev/null 2>"$work/said" || fail "$(cat "$work/said")"; }
+image admitkit-stand-in:k3s <<'END'
+FROM admitkit-stand-in:base
+VOLUME /var/lib/kubelet /var/lib/rancher/k3s /var/lib/cni /var/log
+ENTRYPOINT ["/bin/k3s"]
+CMD ["agent"]
+END
+image admitkit-stand-in:node <<'END'
+FROM admitkit-stand-in:base
+ENTRYPOINT ["/bin/entrypoint"]
+END
+# The Dockerfile's final stage, with an image of the first stage's name in its place.
+tar -C target/static/debug -c admitkit-webhook | docker import - admitkit-webhook-build >/dev/null
+sed -n '/^FROM scratch/,$p' webhook/Dockerfile | image admitkit-webhook:test
+
+step "The suite on the k3s stand-in"
+before=$(engine_state)
+is_clean() { [[ $(engine_state) == "$before" ]]; }
+k3s=(--backend k3s --image admitkit-stand-in:k3s)
+admitkit test "${k3s[@]}"
+is_clean || fail "the container or its volumes are still there"
+
+step "Only loopback is published, and SIGKILL leaves nothing"
+target/debug/admitkit exec "${k3s[@]}" -- sh -c "touch '$work/running'; sleep 600" </dev/null &
+within 90 test -e "$work/running"
+docker ps --filter ancestor=admitkit-stand-in:k3s --format '{{.Ports}}' | grep -Ex '127\.0\.0\.1:[0-9]+->6443/tcp'
+kill -9 $!
+within 30 is_clean
+
+step "No engine, and no image"
+exits 3 "start Docker or Podman" env DOCKER_HOST="unix://$work/none" target/debug/admitkit test "${k3s[@]}"
+exits 3 "pull or load it" target/debug/admitkit test --backend k3s --image 127.0.0.1:1/none:1
+
+step "The suite on a cluster that the real kind makes from the node stand-in"
+admitkit test --backend kind --image admitkit-stand-in:node
+is_clean || fail "the cluster is still there"
+
+step "The suite on a borrowed cluster, twice at once"
+kind create cluster --quiet --name "$cluster" --image admitkit-stand-in:node --config kind-config.yaml
+within 60 kubectl get --raw /api/v1/namespaces/default/serviceaccounts/default >/dev/null 2>&1
+admitkit test --backend kind --cluster "$cluster" &
+admitkit test --backend existing --cluster "kind-$cluster"
+wait $!
+has_only_its_own() { [[ -z $(kubectl get namespaces,crds,clusterroles,clusterrolebindings --selector admitkit/made --output name) ]]; }
+within 120 has_only_its_own
+
+step "The suite on the webhook's own image, behind its Service"
+# Does a kubelet's work: runs each new Pod as the Deployment describes it, and reports it ready.
+kubelet() {
+  local in=(--namespace admitkit-system) files=$work/pod node pod ip
+  within 60 kubectl "${in[@]}" get secret admitkit-webhook-tls >/dev/null 2>&1
+  mkdir -p "$files"/{tls,account}
+  for file in crt key; do
+    kubectl "${in[@]}" get secret admitkit-webhook-tls --output "jsonpath={.data.tls\.$file}" | base64 -d >"$files/tls/tls.$file"
+  done
+  kubectl "${in[@]}" create token admitkit-webhook >"$files/account/token"
+  printf admitkit-system >"$files/account/namespace"
+  docker exec "$cluster-control-plane" cat /var/lib/rancher/k3s/ca.crt >"$files/account/ca.crt"
+  chmod -R a+rX "$files"
+  until [[ -e $work/deployed ]]; do
+    for pod in $(kubectl "${in[@]}" get pods --field-selector status.phase=Pending --output 'jsonpath={.items[*].metadata.name}'); do
+      docker run --detach --name "$cluster-$pod" --label "stand-in=$cluster" --network kind --read-only --cap-drop ALL \
+        --env "KUBERNETES_SERVICE_HOST=$cluster-control-plane" --env KUBERNETES_SERVICE_PORT=6443 \
+        --volume "$files/tls:/etc/admitkit-webhook/tls:ro" --volume "$files/account:/var/run/secrets/kubernetes.io/serviceaccount:ro" \
+        admitkit-webhook:test --remove-finalizers >/dev/null
+      ip=$(docker inspect --format '{{.NetworkSettings.Networks.kind.IPAddress}}' "$cluster-$pod")
+      kubectl "${in[@]}" patch pod "$pod" --subresource status --type merge >/dev/null 2>&1 \
+        --patch "{status: {phase: Running, podIP: $ip, podIPs: [{ip: $ip}], conditions: [{type: Ready, status: 'True'}]}}" || true
+    done
+    sleep 0.2
+  done
+}
+kubelet &
+webhook/kind/deploy.sh "$cluster" | tail -n 1
+touch "$work/deployed"
+wait $!
+admitkit test --config tests/deployed.yaml --cluster "$cluster"
+step "All passed, on stand-ins"
