@@ -22,6 +22,12 @@ test-containers:
 test-deployed *arguments:
     cargo e2e --config tests/deployed.yaml --cluster {{ quote(cluster) }} "$@"
 
+# Measures speed against the baselines. `just bench --help` shows how to add Go peers.
+[positional-arguments]
+bench *arguments:
+    cargo build --release --bins
+    cargo bench --workspace --bench peers -- "$@"
+
 # Checks formatting and lints, and the library without its optional parts.
 lint:
     cargo fmt --all --check

@@ -30,12 +30,12 @@ echo 'controllers: true' >"$work/admitkit.yaml"
 PATH=$(target/debug/admitkit --config "$work/admitkit.yaml" exec printenv PATH)
 cache=${ADMITKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/admitkit}/bin
 
-mkdir -p "$work"/root/{bin,tmp,kind/manifests}
+mkdir -p "$work"/root/{bin,lib64,tmp}
 cp "$cache"/etcd-*/etcd "$cache"/kubernetes-server-1.34.*/kube-* "$work/root/bin"
+# They need no library, but name the loader.
+cp /lib64/ld-linux-x86-64.so.2 "$work/root/lib64"
 cp target/static/debug/stand-in "$work/root/bin/k3s"
-for name in entrypoint cat cp mkdir kubeadm kubectl; do ln "$work/root/bin/k3s" "$work/root/bin/$name"; done
-"$work/root/bin/kube-apiserver" --version | cut -d' ' -f2 >"$work/root/kind/version"
-touch "$work"/root/kind/manifests/default-{cni,storage}.yaml
+for name in entrypoint cat; do ln "$work/root/bin/k3s" "$work/root/bin/$name"; done
 tar -C "$work/root" -c . | docker import - admitkit-stand-in:base >/dev/null
 image() { docker build --quiet --tag "$1" - >/dev/null 2>"$work/said" || fail "$(cat "$work/said")"; }
 image admitkit-stand-in:k3s <<'END'
@@ -70,12 +70,32 @@ step "No engine, and no image"
 exits 3 "start Docker or Podman" env DOCKER_HOST="unix://$work/none" target/debug/admitkit test "${k3s[@]}"
 exits 3 "pull or load it" target/debug/admitkit test --backend k3s --image 127.0.0.1:1/none:1
 
-step "The suite on a cluster that the real kind makes from the node stand-in"
+step "The suite on a cluster made for the run, from the node stand-in"
+# A real node needs systemd and a privileged container. So `create cluster` starts the stand-in with a node's name,
+# labels and port, and every other command goes to the real kind.
+docker network inspect kind >/dev/null 2>&1 || docker network create kind >/dev/null
+mkdir "$work/bin"
+cat >"$work/bin/kind" <<END
+#!/usr/bin/env bash
+[[ \$1 == create ]] || exec '$(command -v kind)' "\$@"
+docker run --detach --name "\$4-control-plane" --hostname "\$4-control-plane" --network kind --publish 127.0.0.1::6443 \\
+  --label "io.x-k8s.kind.cluster=\$4" --label io.x-k8s.kind.role=control-plane "\$6" >/dev/null || exit
+for _ in {1..100}; do docker exec "\$4-control-plane" cat /etc/kubernetes/admin.conf >/dev/null 2>&1 && break; done
+kind export kubeconfig --quiet --name "\$4"
+END
+# kind also asks for privileges to read a file from a node. The stand-in needs none, and not every engine grants them.
+cat >"$work/bin/docker" <<END
+#!/usr/bin/env bash
+[[ "\$1 \$2" != "exec --privileged" ]] || set -- exec "\${@:3}"
+exec '$(command -v docker)' "\$@"
+END
+chmod +x "$work"/bin/*
+PATH=$work/bin:$PATH
 admitkit test --backend kind --image admitkit-stand-in:node
 is_clean || fail "the cluster is still there"
 
 step "The suite on a borrowed cluster, twice at once"
-kind create cluster --quiet --name "$cluster" --image admitkit-stand-in:node --config kind-config.yaml
+kind create cluster --name "$cluster" --image admitkit-stand-in:node
 within 60 kubectl get --raw /api/v1/namespaces/default/serviceaccounts/default >/dev/null 2>&1
 admitkit test --backend kind --cluster "$cluster" &
 admitkit test --backend existing --cluster "kind-$cluster"
@@ -86,7 +106,7 @@ within 120 has_only_its_own
 step "The suite on the webhook's own image, behind its Service"
 # Does a kubelet's work: runs each new Pod as the Deployment describes it, and reports it ready.
 kubelet() {
-  local in=(--namespace admitkit-system) files=$work/pod node pod ip
+  local in=(--namespace admitkit-system) files=$work/pod pod ip
   within 60 kubectl "${in[@]}" get secret admitkit-webhook-tls >/dev/null 2>&1
   mkdir -p "$files"/{tls,account}
   for file in crt key; do
@@ -103,8 +123,9 @@ kubelet() {
         --volume "$files/tls:/etc/admitkit-webhook/tls:ro" --volume "$files/account:/var/run/secrets/kubernetes.io/serviceaccount:ro" \
         admitkit-webhook:test --remove-finalizers >/dev/null
       ip=$(docker inspect --format '{{.NetworkSettings.Networks.kind.IPAddress}}' "$cluster-$pod")
-      kubectl "${in[@]}" patch pod "$pod" --subresource status --type merge >/dev/null 2>&1 \
-        --patch "{status: {phase: Running, podIP: $ip, podIPs: [{ip: $ip}], conditions: [{type: Ready, status: 'True'}]}}" || true
+      kubectl "${in[@]}" patch pod "$pod" --subresource status --type merge >/dev/null \
+        --patch "status: {phase: Running, podIP: $ip, podIPs: [{ip: $ip}], conditions: [{type: Ready, status: 'True'}]}" ||
+        [[ -z $(kubectl "${in[@]}" get pod "$pod" --ignore-not-found --output name) ]]
     done
     sleep 0.2
   done

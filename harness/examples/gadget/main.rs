@@ -24,6 +24,9 @@ async fn mutate(State(client): State<kube::Client>, Json(review): Json<Value>) -
     let (metadata, spec) = (&request["object"]["metadata"], &request["object"]["spec"]);
     let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
     let mut patch = Vec::new();
+    if request["oldObject"]["metadata"]["deletionTimestamp"].is_string() {
+        return answer(&review, Ok(patch));
+    }
 
     let stem = metadata["generateName"].as_str().filter(|_| !has("generate-name")).unwrap_or_default();
     let name: String = metadata["name"].as_str().unwrap_or(stem).chars().take(63).collect();

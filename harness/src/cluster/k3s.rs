@@ -1,4 +1,4 @@
-//! A k3s server without an agent, in a container.
+//! A k3s server without an agent, in a container. Only the agent needs privileges, so the container has none.
 
 use std::sync::Mutex;
 
@@ -74,8 +74,6 @@ pub async fn start(config: &Config) -> Result<Cluster, super::Error> {
         .with_exposed_port(PORT.tcp())
         .with_container_name(&name)
         .with_cmd(COMMAND.map(str::to_owned).into_iter().chain(flags))
-        // As in every testcontainers module for k3s, which is not known to run without it.
-        .with_privileged(true)
         .with_host_config_modifier(|host| {
             let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
             host.publish_all_ports = Some(false);

@@ -1,10 +1,11 @@
 //! Turns a document into a type, and reports all its mistakes where serde would stop at the first.
 
+use json_patch::{PatchOperation, RemoveOperation};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::{Document, Problem, Problems};
+use crate::object::escape;
 
 const MOST_MISTAKES: usize = 20;
 
@@ -21,18 +22,27 @@ pub fn typed<T: DeserializeOwned>(Document { mut value, place }: Document, probl
         let follows_removal =
             message.starts_with("missing field") && removed.iter().any(|gone| gone.starts_with(&path));
         if !follows_removal {
-            problems.add(explain(path.iter().fold(place.clone(), |place, key| place.at(key)).problem(message), &path));
+            let written = as_written(&path, &removed).iter().fold(place.clone(), |place, key| place.at(key));
+            problems.add(explain(written.problem(message), &path));
         }
-        // Taking out a list's item would shift the places of those after it.
-        let (last, parents) = path.split_last()?;
-        let parent = parents.iter().try_fold(&mut value, |value, key| match value {
-            Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
-            value => value.get_mut(key),
-        });
-        parent?.as_object_mut()?.remove(last)?;
+        let pointer: String = path.iter().flat_map(|key| ["/".to_owned(), escape(key)]).collect();
+        json_patch::patch(&mut value, &[PatchOperation::Remove(RemoveOperation { path: pointer.parse().ok()? })])
+            .ok()?;
         removed.push(path);
     }
     None
+}
+
+/// A path as it was before items were taken out of its lists.
+fn as_written(path: &[String], removed: &[Vec<String>]) -> Vec<String> {
+    let mut path = path.to_vec();
+    for (gone, list) in removed.iter().rev().filter_map(|gone| gone.split_last()) {
+        let index = path.strip_prefix(list).and_then(|rest| rest.first()?.parse::<usize>().ok());
+        if let Some(index) = index.filter(|&index| gone.parse().is_ok_and(|gone: usize| gone <= index)) {
+            path[list.len()] = (index + 1).to_string();
+        }
+    }
+    path
 }
 
 fn key(segment: &Segment) -> Option<String> {

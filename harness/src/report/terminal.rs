@@ -81,7 +81,10 @@ impl Terminal {
                         "its objects are in the namespace {namespace}; press Enter to go on, or Ctrl-C to stop"
                     ),
                 );
-                print(format_args!("{INDENT}export KUBECONFIG={}", kubeconfig.display()));
+                print(format_args!(
+                    "{INDENT}export KUBECONFIG='{}'",
+                    kubeconfig.to_string_lossy().replace('\'', r"'\''")
+                ));
             }),
             Event::Ended(End { error, .. }) => {
                 self.bar.finish_and_clear();

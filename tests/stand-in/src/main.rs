@@ -38,14 +38,10 @@ fn main() -> Result<()> {
             control_plane(K3S_KUBECONFIG, &extra)
         }
         (Some("k3s"), _) => Err("the stand-in has no agent".into()),
-        (Some("entrypoint"), _) => {
-            // The line that kind waits for.
-            println!("Reached target Multi-User System.");
-            control_plane(KIND_KUBECONFIG, &[])
-        }
+        (Some("entrypoint"), _) => control_plane(KIND_KUBECONFIG, &[]),
+        // kind reads a node's kubeconfig with this.
         (Some("cat"), [file]) => Ok(io::copy(&mut fs::File::open(file)?, &mut io::stdout()).map(drop)?),
-        // kind's other steps configure and start a real node.
-        _ => Ok(io::copy(&mut io::stdin(), &mut io::sink()).map(drop)?),
+        _ => Err("call this as k3s, entrypoint or cat".into()),
     }
 }
 
