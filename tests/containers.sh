@@ -116,6 +116,7 @@ kubelet() {
   printf admitkit-system >"$files/account/namespace"
   docker exec "$cluster-control-plane" cat /var/lib/rancher/k3s/ca.crt >"$files/account/ca.crt"
   chmod -R a+rX "$files"
+  kubectl create --filename - >/dev/null <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}}'
   until [[ -e $work/deployed ]]; do
     for pod in $(kubectl "${in[@]}" get pods --field-selector status.phase=Pending --output 'jsonpath={.items[*].metadata.name}'); do
       docker run --detach --name "$cluster-$pod" --label "stand-in=$cluster" --network kind --read-only --cap-drop ALL \
@@ -123,6 +124,8 @@ kubelet() {
         --volume "$files/tls:/etc/admitkit-webhook/tls:ro" --volume "$files/account:/var/run/secrets/kubernetes.io/serviceaccount:ro" \
         admitkit-webhook:test --remove-finalizers >/dev/null
       ip=$(docker inspect --format '{{.NetworkSettings.Networks.kind.IPAddress}}' "$cluster-$pod")
+      kubectl create --raw "/api/v1/namespaces/admitkit-system/pods/$pod/binding" --filename - >/dev/null 2>&1 \
+        <<<"{\"metadata\": {\"name\": \"$pod\"}, \"target\": {\"name\": \"node\"}}" || continue
       kubectl "${in[@]}" patch pod "$pod" --subresource status --type merge >/dev/null \
         --patch "status: {phase: Running, podIP: $ip, podIPs: [{ip: $ip}], conditions: [{type: Ready, status: 'True'}]}" ||
         [[ -z $(kubectl "${in[@]}" get pod "$pod" --ignore-not-found --output name) ]]

@@ -26,7 +26,7 @@ pub(crate) const BYPASS: &str = "bypass";
 /// The API server gives up on a request after 60 s.
 const REQUEST_TIME: Duration = Duration::from_secs(65);
 /// For anything that a healthy cluster does within seconds, even on a loaded machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_mins(1);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -40,7 +40,7 @@ pub(crate) enum Error {
     TimedOut(String),
     #[error("the API server refused {request} with {code}: {message}")]
     Refused { request: String, code: u16, message: String },
-    #[error("gave up waiting for {0} after {PATIENCE:?}")]
+    #[error("gave up waiting for {0}")]
     Waited(String),
 }
 

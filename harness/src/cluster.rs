@@ -167,15 +167,14 @@ impl Cluster {
                 }
             }
         };
-        match &self.owned {
-            Owned::Local(plane) => tokio::select! {
+        if let Owned::Local(plane) = &self.owned {
+            tokio::select! {
                 exit = plane.exit() => exit.into(),
                 () = hang => Error::Unhealthy(Some(plane.tail())),
-            },
-            _ => {
-                hang.await;
-                Error::Unhealthy(None)
             }
+        } else {
+            hang.await;
+            Error::Unhealthy(None)
         }
     }
 

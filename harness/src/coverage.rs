@@ -79,9 +79,11 @@ impl Coverage {
         };
         let denier = record.policy.as_deref().filter(|_| record.outcome == Outcome::Denied);
         for policy in record.policy_warnings().map(|(policy, _)| policy).chain(denier) {
-            operations.iter().for_each(|operation| {
-                self.row(policy, POLICY.into(), operation).into_iter().for_each(|row| row.denied += 1)
-            });
+            for operation in operations {
+                if let Some(row) = self.row(policy, POLICY.into(), operation) {
+                    row.denied += 1;
+                }
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::future::{join_all, try_join_all};
+use futures::future::{BoxFuture, join_all, try_join_all};
 use serde_json::json;
 use tokio::sync::{OnceCell, RwLock};
 
@@ -23,6 +23,7 @@ use crate::{
     runtime::{RUNTIME, Task, lock, random_word},
     scenario::User,
     tap::Tap,
+    transcript::Redactor,
     webhook::{self, Webhook},
 };
 
@@ -72,6 +73,8 @@ pub(crate) struct Running {
     pub webhooks: Vec<Webhook>,
     pub cluster: Cluster,
     pub authority: Arc<Authority>,
+    /// Knows the secrets of the manifests.
+    pub redactor: Redactor,
     /// Part of each scenario's namespace.
     pub id: String,
     /// Held for reading by each scenario, and for writing by one that runs alone.
@@ -87,7 +90,12 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub async fn start(project: Arc<Project>, extras: Extras) -> Result<Self, Error> {
+    /// Boxed, since this future is large and would be part of every caller's.
+    pub fn start(project: Arc<Project>, extras: Extras) -> BoxFuture<'static, Result<Self, Error>> {
+        Box::pin(Self::launch(project, extras))
+    }
+
+    async fn launch(project: Arc<Project>, extras: Extras) -> Result<Self, Error> {
         let start = Instant::now();
         pki::install_provider();
         let (scratch, authority, config) = (Scratch::temporary()?, Arc::new(Authority::new()?), &project.config);
@@ -109,6 +117,10 @@ impl Running {
         let installer = Installer::new(&cluster, project.clone(), tap.clone(), authority.clone(), upstreams).await?;
         let (gate, leftovers, startup, stopped) = Default::default();
         let id = random_word(6);
+        let mut redactor = Redactor::new(&config.mask);
+        for object in project.manifests.objects() {
+            redactor.learn_secrets(object, object.kind());
+        }
         let mut running = Self {
             project,
             tap,
@@ -116,6 +128,7 @@ impl Running {
             webhooks,
             cluster,
             authority,
+            redactor,
             id,
             gate,
             leftovers,
@@ -219,7 +232,7 @@ impl Running {
     /// Who a step asks as.
     pub fn identity(&self, user: Option<&User>, tag: String) -> Impersonation {
         let mut groups = user.map(|user| user.groups.clone()).unwrap_or_default();
-        let name = user.map_or(api::USER, |user| &user.user);
+        let name = user.map_or(api::USER, |user| &user.name);
         // The API server adds these itself, but only when no group is named.
         if let Some((namespace, _)) =
             name.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'))
@@ -264,10 +277,7 @@ impl Running {
                 let leftovers = std::mem::take(&mut *lock(&self.leftovers));
                 let _ = install::undo(&self.installer, leftovers).await;
                 join_all(self.webhooks.iter().map(Webhook::stop)).await;
-                left = tenancy
-                    .end(&self.installer.discovery())
-                    .await
-                    .unwrap_or_else(|error| vec![format!("all of this run ({error})")]);
+                left = tenancy.end().await.unwrap_or_else(|error| vec![format!("all of this run ({error})")]);
             }
             tokio::join!(join_all(self.webhooks.iter().map(Webhook::stop)), self.cluster.stop());
             self.scratch.remove();
@@ -292,7 +302,7 @@ impl Drop for Running {
             let stop = || drop(std::thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(self.stop())).join()));
             match tokio::runtime::Handle::try_current() {
                 Ok(handle) if handle.runtime_flavor() == tokio::runtime::RuntimeFlavor::MultiThread => {
-                    tokio::task::block_in_place(stop)
+                    tokio::task::block_in_place(stop);
                 }
                 _ => stop(),
             }

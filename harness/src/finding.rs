@@ -20,7 +20,7 @@ use crate::{
     object::Fields,
     project::Project,
     runner::{self, Session, StepError},
-    scenario::{Action, Expect, NAMESPACE, Scenario, Step, Subject},
+    scenario::{Action, Expect, NAMESPACE, Patch, Scenario, Step, Subject},
     transcript::{Call, Record, Redactor, Verdict},
 };
 
@@ -69,18 +69,26 @@ impl Finding {
 }
 
 /// A reproducer has to run, so a Secret's data and masked text get harmless values in place of a mask.
-fn hide_secrets(project: &Project, step: &mut Step) {
-    if let Subject::Object(object) = &mut step.action.subject {
-        Redactor::new(&project.config.mask, []).disguise(object);
+fn hide_secrets(project: &Project, Step { action, expect, .. }: &mut Step) {
+    // A reference does not always spell out its kind, so then every kind's masks apply.
+    let kind = action.object().map(|object| object.kind().to_owned());
+    let redactor = Redactor::new(&project.config.mask);
+    let object = if let Subject::Object(object) = &mut action.subject { Some(object) } else { None };
+    for value in object.into_iter().chain(&mut expect.object) {
+        redactor.disguise(value, kind.as_deref());
     }
-    if let Some(expected) = &mut step.expect.object {
-        let mut whole = json!({"kind": step.action.object().map(Fields::kind)});
-        json_patch::merge(&mut whole, expected);
-        let before = whole.clone();
-        Redactor::new(&project.config.mask, []).disguise(&mut whole);
-        if whole != before {
-            *expected = whole;
+    match &mut action.patch {
+        Some(Patch::Merge(patch) | Patch::Strategic(patch)) => redactor.disguise(patch, None),
+        Some(Patch::Json(Value::Array(operations))) => {
+            for operation in operations.iter_mut().filter(|operation| operation.get("value").is_some()) {
+                let path = operation.text("/path").to_owned();
+                let nest = |inner, key: &str| json!({key.replace("~1", "/").replace("~0", "~"): inner});
+                let mut whole = path.rsplit('/').filter(|key| !key.is_empty()).fold(operation["value"].take(), nest);
+                redactor.disguise(&mut whole, None);
+                operation["value"] = whole.pointer(&path).cloned().unwrap_or("redacted".into());
+            }
         }
+        _ => {}
     }
 }
 
@@ -116,7 +124,7 @@ pub(crate) fn breakage(record: &Record) -> Option<(&Call, String)> {
 pub(crate) fn portable(object: &Value, session: &Session) -> Value {
     let mut object = object.clone();
     crate::object::strip_server_metadata(&mut object);
-    crate::object::rewrite(&mut object, true, &|text| {
+    crate::object::rewrite(&mut object, &|text, _| {
         text.contains(&session.namespace).then(|| text.replace(&session.namespace, NAMESPACE))
     });
     edited(&object, "/metadata/namespace", None).filter(|_| object.namespace() == NAMESPACE).unwrap_or(object)

@@ -100,7 +100,7 @@ impl Installer {
     ) -> Result<Self, Error> {
         let api = cluster.api.clone();
         let discovery = Arc::new(complete_discovery(&api).await?);
-        let tenancy = if cluster.is_ours { None } else { Some(Tenancy::begin(&api, &discovery).await?) };
+        let tenancy = if cluster.is_ours { None } else { Some(Tenancy::begin(&api).await?) };
         Ok(Self {
             barrier: Barrier::new(tenancy.as_ref()),
             discovery: Mutex::new(discovery),
@@ -220,15 +220,14 @@ impl Installer {
         }
         let status = object.as_object_mut().and_then(|fields| fields.remove("status"));
         let path = resource.path(object.namespace(), object.name());
-        let reply = match &self.tenancy {
-            Some(tenancy) => tenancy.share(&resource, object).await?,
-            None => {
-                let create =
-                    Request::post(resource.collection(object.namespace()), &object).with("fieldValidation", "Strict");
-                match self.api.send(create).await? {
-                    Reply { code: 409, .. } => Some(self.api.send(Request::apply(&path, &object)).await?),
-                    reply => Some(reply),
-                }
+        let reply = if let Some(tenancy) = &self.tenancy {
+            tenancy.share(&resource, object).await?
+        } else {
+            let create =
+                Request::post(resource.collection(object.namespace()), &object).with("fieldValidation", "Strict");
+            match self.api.send(create).await? {
+                Reply { code: 409, .. } => Some(self.api.send(Request::apply(&path, &object)).await?),
+                reply => Some(reply),
             }
         };
         let Some(reply) = reply else { return Ok(false) };

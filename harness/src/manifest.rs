@@ -82,6 +82,10 @@ impl Manifests {
         self.installed.iter().map(|document| &document.value)
     }
 
+    pub fn has_policy(&self, name: &str) -> bool {
+        self.objects().any(|object| object.is_policy() && object.name() == name)
+    }
+
     pub fn hooks(&self) -> Vec<Hook> {
         self.installed.iter().flat_map(|document| hooks_of(&document.value, &document.place)).collect()
     }

@@ -98,19 +98,20 @@ pub fn strip_server_metadata(object: &mut Value) {
     }
 }
 
-/// Rewrites every string, and with `keys` the maps' keys too. `change` gives None to leave one alone.
-pub fn rewrite(value: &mut Value, keys: bool, change: &impl Fn(&str) -> Option<String>) {
+/// Rewrites every string and key. `change` is told whether it has a key, and gives None to leave the text alone.
+pub fn rewrite(value: &mut Value, change: &impl Fn(&str, bool) -> Option<String>) {
     match value {
         Value::String(text) => {
-            if let Some(changed) = change(text) {
+            if let Some(changed) = change(text, false) {
                 *text = changed;
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, keys, change)),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, change)),
         Value::Object(fields) => {
-            fields.values_mut().for_each(|field| rewrite(field, keys, change));
-            if keys && fields.keys().any(|key| change(key).is_some()) {
-                *fields = std::mem::take(fields).into_iter().map(|(key, v)| (change(&key).unwrap_or(key), v)).collect();
+            fields.values_mut().for_each(|field| rewrite(field, change));
+            if fields.keys().any(|key| change(key, true).is_some()) {
+                *fields =
+                    std::mem::take(fields).into_iter().map(|(key, v)| (change(&key, true).unwrap_or(key), v)).collect();
             }
         }
         _ => {}
@@ -136,7 +137,7 @@ pub fn first_difference<'a>(wanted: &'a Value, actual: &'a Value) -> Option<(Str
             .map(|(path, wanted, actual)| (format!("/{}{path}", escape(key)), wanted, actual))
     };
     match (wanted, actual) {
-        (Value::Object(fields), Value::Object(_)) => {
+        (Value::Object(fields), Value::Object(_) | Value::Null) if actual.is_object() || !fields.is_empty() => {
             fields.iter().find_map(|(key, field)| below(key, field, &actual[key]))
         }
         (Value::Array(wanted), Value::Array(actual)) if !wanted.is_empty() && item_names(wanted).is_some() => {

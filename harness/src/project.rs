@@ -55,7 +55,9 @@ impl Project {
         let are_names_known = problems.0.is_empty() && !self.config.is_deployed();
         let scenarios = scenario::load(&self.config, problems);
         if are_names_known {
-            scenarios.iter().for_each(|scenario| self.check_names(scenario, problems));
+            for scenario in &scenarios {
+                self.check_names(scenario, problems);
+            }
         }
         scenarios
     }

@@ -134,7 +134,9 @@ impl Reporter {
     /// Points GitHub at mistakes in the input.
     pub fn annotate(&self, problems: &[Problem]) {
         if self.targets.iter().any(|target| matches!(target, Target::Github)) {
-            problems.iter().for_each(|problem| github::annotate("error", "admitkit", problem, None));
+            for problem in problems {
+                github::annotate("error", "admitkit", problem, None);
+            }
         }
     }
 

@@ -66,7 +66,7 @@ pub(crate) enum Turn<'a> {
 /// Whether it says so, or writes outside its namespace.
 pub(crate) fn runs_alone(environment: &Running, scenario: &Scenario) -> bool {
     let discovery = environment.installer.discovery();
-    scenario.serial || scenario.all_steps().any(|step| locate::writes_outside(&discovery, &step.action))
+    scenario.serial || locate::writes_outside(&discovery, scenario)
 }
 
 /// Why it cannot run here, if it cannot.
@@ -88,7 +88,7 @@ pub(crate) async fn in_turn<T>(
         let leftovers = std::mem::take(&mut *lock(&environment.leftovers));
         install::undo(installer, leftovers).await?;
         if let Some(tenancy) = &installer.tenancy {
-            tenancy.take_turn(&installer.discovery()).await?;
+            tenancy.take_turn().await?;
         }
         turn
     } else {

@@ -98,7 +98,8 @@ pub(crate) enum Patch {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct User {
-    pub user: String,
+    #[serde(rename = "user")]
+    pub name: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
     /// Leaves the user with only the rights that RBAC gives.

@@ -57,5 +57,5 @@ pub async fn send(client: &kube::Client, method: &str, path: &str, body: &Value)
 /// Creates many objects in a collection, side by side.
 pub async fn fill(client: &kube::Client, collection: &str, objects: impl Iterator<Item = Value>) -> kube::Result<()> {
     let create = async |object| send(client, "POST", collection, &object).await.map(drop);
-    stream::iter(objects).map(|object| create(object)).buffer_unordered(16).try_collect().await
+    stream::iter(objects).map(create).buffer_unordered(16).try_collect().await
 }

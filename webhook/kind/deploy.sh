@@ -32,8 +32,9 @@ kubectl --namespace $namespace rollout status deployment/$name --timeout 180s
 
 # A Subnet without a size is refused, once the Service leads to the Pods.
 subnet='{"apiVersion": "ipam.metal.ironcore.dev/v1alpha1", "kind": "Subnet", "metadata": {"name": "probe"}, "spec": {}}'
+deadline=$((SECONDS + 60))
 until [[ ${answer:-} == *"denied the request"* ]]; do
-  ((SECONDS < 400)) || { echo "no verdict came through: $answer" >&2; exit 1; }
+  ((SECONDS < deadline)) || { echo "no verdict came through: $answer" >&2; exit 1; }
   answer=$(kubectl create --dry-run=server --filename - <<<"$subnet" 2>&1) || true
 done
 echo "The webhook answers. Use it with: kubectl --context kind-$1"

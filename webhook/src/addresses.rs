@@ -30,6 +30,9 @@ use crate::{
     pool::{self, Address, Pool},
 };
 
+/// A client that retries one name for hours would otherwise outgrow the claim's annotation.
+const MOST_CREATES: usize = 16;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("unknown pool {0:?}")]
@@ -203,7 +206,8 @@ impl Addresses {
         if let Some(claim) = &known {
             let is_live = self.ledger().is_live(claim);
             if claim.holder != *holder {
-                if is_live || claim.holder.has(cluster, address).await? {
+                // A dry run's address may have been picked since its preview, which is no fault of the user's.
+                if (is_live && !matches!(intent, Intent::Check)) || claim.holder.has(cluster, address).await? {
                     return Ok(Attempt::Held);
                 }
             } else if is_live {
@@ -213,6 +217,10 @@ impl Addresses {
         match intent {
             Intent::Check => return Ok(Attempt::Won),
             Intent::Pick => {}
+            Intent::Store(uid) if creates.as_ref().is_some_and(|uids| uids.len() >= MOST_CREATES) => {
+                // No LoadBalancer has the first as its uid, so the claim stays live for the others until it expires.
+                creates = Some(vec!["earlier".into(), uid.to_owned()]);
+            }
             Intent::Store(uid) => creates.get_or_insert_default().push(uid.to_owned()),
         }
         let version = known.map(|claim| claim.version);
@@ -247,11 +255,14 @@ impl Addresses {
     /// Notes in the claim that this create is over, for replicas that will never see its LoadBalancer.
     /// If that fails, they wait for the claim to expire.
     pub async fn settle(&self, cluster: Cluster<'_>, address: Address, uid: &str) {
-        if let Ok(Some(Claim { holder, creates: Some(mut creates), version, .. })) = self.read(cluster, address).await
-            && creates.extract_if(.., |create| create == uid).count() > 0
-        {
-            let _ = self.claims.write(cluster, address, &holder, Some(creates), Some(version)).await;
-        }
+        let Ok(Some(claim)) = self.read(cluster, address).await else { return };
+        let Some(mut creates) = claim.creates.clone().filter(|uids| uids.iter().any(|create| create == uid)) else {
+            return;
+        };
+        // A write makes the claim young again, so creates that have run out must not stay in it.
+        let is_live = self.ledger().is_live(&claim);
+        creates.retain(|create| is_live && create != uid);
+        let _ = self.claims.write(cluster, address, &claim.holder, Some(creates), Some(claim.version)).await;
     }
 
     async fn read(&self, cluster: Cluster<'_>, address: Address) -> Result<Option<Claim>, cluster::Error> {

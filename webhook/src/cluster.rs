@@ -1,6 +1,6 @@
 //! Reads from the API server. None comes from a cache, so each reflects every acknowledged write.
 
-use std::fmt::Write;
+use std::{fmt::Write, time::Duration};
 
 use http::{Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -18,6 +18,8 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// client-go's page size.
 const PAGE: usize = 500;
+/// What the API server asks for in a 429.
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// The API server, for as long as one piece of work may take.
@@ -121,11 +123,18 @@ impl Cluster<'_> {
             .method(method)
             .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
             .map_err(|error| failed(causes(&error)))?;
-        let result = match timeout_at(self.deadline, client.request(request)).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(kube::Error::Api(status))) => Error::Refused(status),
-            Ok(Err(error)) => failed(causes(&error)),
-            Err(_) => Error::TimedOut(subject()),
+        let result = loop {
+            match timeout_at(self.deadline, client.request(request.clone())).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(kube::Error::Api(status)))
+                    if status.code == 429 && Instant::now() + 2 * BUSY_PAUSE < self.deadline =>
+                {
+                    tokio::time::sleep(BUSY_PAUSE).await;
+                }
+                Ok(Err(kube::Error::Api(status))) => break Error::Refused(status),
+                Ok(Err(error)) => break failed(causes(&error)),
+                Err(_) => break Error::TimedOut(subject()),
+            }
         };
         if !matches!(result.code(), Some(404 | 409)) {
             tracing::warn!(error = %result, "a request to the API server failed");

@@ -1,6 +1,10 @@
 //! Go templates for DNS names. Tenants write them, so their time and memory are bounded.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Write},
+    sync::Arc,
+};
 
 use gotmpl::{MissingKey, Template, TemplateError, Value};
 
@@ -38,16 +42,45 @@ pub fn expand(source: &str, fields: &[(&str, &str)]) -> Result<String, Error> {
         return Err(Error::Defines);
     }
     let fields: BTreeMap<_, _> = fields.iter().map(|&(key, value)| (key.into(), Value::String(value.into()))).collect();
-    let text = template.execute_to_string(&Value::Map(Arc::new(fields))).map_err(failed)?;
-    if text.len() > LONGEST { Err(Error::TooLong) } else { Ok(text) }
+    let mut output = Bounded::default();
+    match template.execute_fmt(&mut output, &Value::Map(Arc::new(fields))) {
+        Ok(()) => Ok(output.text),
+        Err(_) if output.is_full => Err(Error::TooLong),
+        Err(error) => Err(failed(error)),
+    }
+}
+
+#[derive(Default)]
+struct Bounded {
+    text: String,
+    is_full: bool,
+}
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.is_full = self.text.len() + text.len() > LONGEST;
+        if self.is_full { Err(fmt::Error) } else { self.text.write_str(text) }
+    }
 }
 
 /// Calls a built-in function, and fails if its result is too long.
 fn bounded(function: &str, args: &[Value]) -> gotmpl::Result<Value> {
+    let too_long = || Err(TemplateError::Exec(Error::TooLong.to_string()));
+    let mut joined = Bounded::default();
+    // A width makes any text long.
+    let is_wide = |format: &str| {
+        let mut flags = format.split('%').skip(1).filter_map(|verb| verb.split(char::is_alphabetic).next());
+        flags.any(|flags| flags.contains('*') || flags.matches(char::is_numeric).count() > 3)
+    };
+    if args.iter().any(|arg| write!(joined, "{arg}").is_err())
+        || (function == "printf" && args.first().is_some_and(|format| is_wide(&format.to_string())))
+    {
+        return too_long();
+    }
     let operands = fmt::from_fn(|f| (0..args.len()).try_for_each(|index| write!(f, " (index . {index})")));
     let text = gotmpl::execute(&format!("{{{{{function}{operands}}}}}"), &Value::List(args.into()))?;
     if text.len() > LONGEST {
-        return Err(TemplateError::Exec(Error::TooLong.to_string()));
+        return too_long();
     }
     Ok(Value::String(text.into()))
 }
@@ -69,6 +102,8 @@ mod tests {
     fn rejects_templates_that_would_exhaust_the_server() {
         for (source, cause) in [
             (r#"{{$x := "x"}}{{range 60}}{{$x = print $x $x}}{{end}}"#, "longer than 2048"),
+            (r#"{{printf "%999999d" 1}}"#, "longer than 2048"),
+            (&format!("{{{{range 64}}}}{}{{{{end}}}}", "x".repeat(40)), "longer than 2048"),
             (r#"{{define "a"}}{{template "a"}}{{end}}{{template "a"}}"#, "may not define"),
             (r#"{{template "dnsName"}}"#, "dnsName"),
             ("{{range 1000000000}}{{end}}", "range"),

@@ -27,7 +27,7 @@ impl Quantity {
     /// Reads an integer-or-string field.
     pub fn from_json(value: &Value) -> Result<Self, ParseError> {
         match value {
-            Value::String(text) => text.trim().parse(),
+            Value::String(text) => text.parse(),
             Value::Number(number) => number.to_string().parse(),
             _ => Err(ParseError),
         }

@@ -37,12 +37,17 @@ impl Refusal {
 
     pub fn not_found(resource: &Resource, name: &str) -> Self {
         let message = format!("{}.{} {name:?} not found", resource.kind, resource.group);
-        Self { code: 404, reason: "NotFound", message, details: Some(Details::of(resource, name, Vec::new())) }
+        Self { code: 404, reason: "NotFound", message, details: Some(Details::of(resource, name, Vec::new()).into()) }
     }
 
     pub fn already_exists(resource: &Resource, name: &str) -> Self {
         let message = format!("{}.{} {name:?} already exists", resource.plural, resource.group);
-        Self { code: 409, reason: "AlreadyExists", message, details: Some(Details::of(resource, name, Vec::new())) }
+        Self {
+            code: 409,
+            reason: "AlreadyExists",
+            message,
+            details: Some(Details::of(resource, name, Vec::new()).into()),
+        }
     }
 
     /// Refuses as Invalid, unless there are no errors.
@@ -53,13 +58,13 @@ impl Refusal {
             many => format!("[{}]", many.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
         };
         let message = format!("{}.{} {name:?} is invalid: {list}", resource.kind, resource.group);
-        Err(Self { code: 422, reason: "Invalid", message, details: Some(Details::of(resource, name, errors)) })
+        Err(Self { code: 422, reason: "Invalid", message, details: Some(Details::of(resource, name, errors).into()) })
     }
 }
 
 impl Details {
-    fn of(resource: &Resource, name: &str, causes: Vec<FieldError>) -> Box<Self> {
-        Box::new(Self { name: name.to_owned(), group: resource.group, kind: resource.kind, causes })
+    fn of(resource: &Resource, name: &str, causes: Vec<FieldError>) -> Self {
+        Self { name: name.to_owned(), group: resource.group, kind: resource.kind, causes }
     }
 }
 

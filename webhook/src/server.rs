@@ -116,6 +116,8 @@ async fn connect() -> Result<kube::Client, Box<dyn std::error::Error + Send + Sy
     if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
         config.proxy_url = None;
     }
+    // kube's retries would outlast a review, and hide why its lookup failed.
+    config.default_retry = false;
     Ok(config.try_into()?)
 }
 

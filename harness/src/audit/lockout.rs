@@ -44,7 +44,7 @@ fn scenario(hook: &Hook, workload: &Value) -> Scenario {
     let controller =
         if workload.kind() == "Deployment" { "replicaset".to_owned() } else { workload.kind().to_lowercase() };
     let user = User {
-        user: format!("system:serviceaccount:kube-system:{controller}-controller"),
+        name: format!("system:serviceaccount:kube-system:{controller}-controller"),
         groups: Vec::new(),
         rbac: false,
     };

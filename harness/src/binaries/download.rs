@@ -17,7 +17,7 @@ use super::{Package, Tool};
 use crate::{pki, process::Scratch, runtime};
 
 const ENVTEST_RELEASES: &str = "https://github.com/kubernetes-sigs/controller-tools/releases/download";
-const SILENCE: Duration = Duration::from_secs(60);
+const SILENCE: Duration = Duration::from_mins(1);
 /// Several times the largest package, so that a wrong server cannot fill the disk.
 const LARGEST: u64 = 512 << 20;
 
@@ -142,7 +142,7 @@ mod tests {
     const FILE: &str = "envtest-v1.35.0-darwin-arm64.tar.gz";
 
     /// Serves an archive with setup-envtest's layout, and counts the downloads.
-    async fn mirror() -> (Package, String, Arc<AtomicUsize>, runtime::Task) {
+    fn mirror() -> (Package, String, Arc<AtomicUsize>, runtime::Task) {
         let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
         for name in ["etcd", "kube-apiserver", "kubectl"] {
             let mut header = tar::Header::new_gnu();
@@ -175,7 +175,7 @@ mod tests {
 
     #[tokio::test]
     async fn two_runs_at_once_download_once() {
-        let ((package, url, downloads, _server), cache) = (mirror().await, tempfile::tempdir().unwrap());
+        let ((package, url, downloads, _server), cache) = (mirror(), tempfile::tempdir().unwrap());
         let folder = cache.path().join("tools");
         tokio::try_join!(fetch(&package, Some(&url), &folder), fetch(&package, Some(&url), &folder)).unwrap();
         assert_eq!(downloads.load(Ordering::SeqCst), 1);
@@ -186,7 +186,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_corrupt_download_leaves_nothing() {
-        let ((package, url, _, _server), cache) = (mirror().await, tempfile::tempdir().unwrap());
+        let ((package, url, _, _server), cache) = (mirror(), tempfile::tempdir().unwrap());
         let package = Package { digest: "00".repeat(64).leak(), ..package };
         let result = fetch(&package, Some(&url), &cache.path().join("tools")).await;
         assert!(matches!(result, Err(Error::Checksum)), "{result:?}");

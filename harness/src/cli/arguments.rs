@@ -39,8 +39,8 @@ pub struct Cluster {
     #[arg(long, global = true, value_name = "VERSION", value_delimiter = ',')]
     pub kubernetes: Vec<Version>,
     /// The kind cluster, or the kubeconfig context for `existing`
-    #[arg(long, global = true, value_name = "NAME")]
-    cluster: Option<String>,
+    #[arg(long = "cluster", global = true, value_name = "NAME")]
+    name: Option<String>,
     /// The image for k3s or for a new kind cluster
     #[arg(long, global = true)]
     image: Option<String>,
@@ -180,7 +180,7 @@ impl Cluster {
         }
         config.backend = self.backend.unwrap_or(config.backend);
         config.kubernetes = self.kubernetes.first().copied().unwrap_or(config.kubernetes);
-        config.cluster = self.cluster.clone().or(config.cluster.take());
+        config.cluster = self.name.clone().or(config.cluster.take());
         config.image = self.image.clone().or(config.image.take());
     }
 }

@@ -125,7 +125,9 @@ impl Work for Auditing {
                     ..Case::default()
                 });
             }
-            cases.into_iter().for_each(|case| _ = events.send(Event::Finished(case)));
+            for case in cases {
+                let _ = events.send(Event::Finished(case));
+            }
         }
         let unused = waivers
             .iter()

@@ -58,7 +58,9 @@ pub fn select(
                 ..problem
             });
         }
-        matches.into_iter().for_each(|index| is_chosen[index] = true);
+        for index in matches {
+            is_chosen[index] = true;
+        }
     }
     Ok(scenarios
         .iter()
@@ -104,7 +106,7 @@ pub async fn on(started: Result<Running, Error>, reporter: &mut Reporter, work: 
             reporter.event(Event::Started(start(&environment, work)));
             let (events, mut received) = unbounded_channel();
             let running = async {
-                let result = environment.guarded(work.run(&environment, &events)).await;
+                let result = environment.guarded(Box::pin(work.run(&environment, &events))).await;
                 drop(events);
                 result
             };

@@ -97,7 +97,9 @@ async fn run_once(
         Some(spare) => spare.take(&project, rebuild).await,
         None => Running::start(project.clone(), Extras::default()).await,
     };
-    started.iter_mut().for_each(|environment| environment.startup = began.elapsed());
+    if let Ok(environment) = &mut started {
+        environment.startup = began.elapsed();
+    }
     run::on(started, &mut reporter, &suite).await;
     *spare = Some(Spare::start(project));
     Ok(reporter.finish()?)

@@ -45,9 +45,10 @@ fn node_image(version: Version) -> String {
 
 pub async fn start(config: &Config, folder: &Path) -> Result<Cluster, Error> {
     let clusters = kind(&["get", "clusters"], folder).await?;
-    let (name, owned) = match config.cluster.clone().filter(|name| clusters.lines().any(|line| line == name)) {
-        Some(name) => (name, Owned::Nothing),
-        None => {
+    let (name, owned) =
+        if let Some(name) = config.cluster.clone().filter(|name| clusters.lines().any(|line| line == name)) {
+            (name, Owned::Nothing)
+        } else {
             // Under the configured name, another run would borrow this cluster and then lose it.
             let name = format!("admitkit-{}", random_word(8));
             let janitor = Mutex::new(Janitor::new(DELETE, &[name.as_ref()])?);
@@ -59,8 +60,7 @@ pub async fn start(config: &Config, folder: &Path) -> Result<Cluster, Error> {
             }
             kind(&arguments, folder).await?;
             (name.clone(), Owned::Kind(Made { name, folder: folder.to_owned(), janitor }.into()))
-        }
-    };
+        };
     let file = folder.join("kind.kubeconfig");
     kind(&["export", "kubeconfig", "--name", &name], folder).await?;
     let kubeconfig = Kubeconfig::read_from(file).map_err(|error| api::Error::Configure(error.into()))?;

@@ -11,10 +11,10 @@ pub fn nodes(value: &Value) -> Vec<(String, &Value)> {
     while let Some((pointer, node)) = found.get(next).cloned() {
         match node {
             Value::Object(fields) => {
-                found.extend(fields.iter().map(|(key, field)| (format!("{pointer}/{}", escape(key)), field)))
+                found.extend(fields.iter().map(|(key, field)| (format!("{pointer}/{}", escape(key)), field)));
             }
             Value::Array(items) => {
-                found.extend(items.iter().enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)))
+                found.extend(items.iter().enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)));
             }
             _ => {}
         }

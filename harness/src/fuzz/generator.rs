@@ -144,7 +144,7 @@ impl<'a> Generator<'a> {
                     (Some(_), _) if !is_required && self.random.u8(..6) == 0 => _ = fields.remove(&key),
                     (Some(value), Some(field)) => self.change(value, field, &key, depth + 1),
                     (None, Some(field)) => {
-                        fields.extend(self.generate(field, &key, depth + 1).map(|value| (key, value)))
+                        fields.extend(self.generate(field, &key, depth + 1).map(|value| (key, value)));
                     }
                     (_, None) => {}
                 }

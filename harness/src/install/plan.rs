@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     input::{Document, Place},
+    manifest::Rule,
     object::{Fields, RBAC_GROUP},
     project::Project,
     runtime::fingerprint,
@@ -60,9 +61,17 @@ impl Plan {
         let defines = |crd: &Value, object: &Value| {
             crd.text("/spec/group") == object.group() && crd.text("/spec/names/kind") == object.kind()
         };
-        let has_custom_parameters = objects
-            .clone()
-            .any(|policy| policy.is_policy() && crds.clone().any(|crd| defines(crd, &policy["spec"]["paramKind"])));
+        // A policy that lacks its parameter may refuse even the request that creates it.
+        let judges_own_kind = |policy: &Value| {
+            let mut rules = policy.items("/spec/matchConstraints/resourceRules").iter().cloned().map(Rule);
+            let parameter = &policy["spec"]["paramKind"];
+            let plural = parameter.kind().to_lowercase() + "s";
+            parameter.is_object()
+                && rules.any(|rule| rule.has_group(parameter.group()) && rule.has_resource(&plural, ""))
+        };
+        let are_policies_late = objects.clone().filter(|object| object.is_policy()).any(|policy| {
+            judges_own_kind(policy) || crds.clone().any(|crd| defines(crd, &policy["spec"]["paramKind"]))
+        });
         for document in &project.manifests.installed {
             let object = &document.value;
             let is_policy = object.is_policy() || object.is_policy_binding();
@@ -72,7 +81,7 @@ impl Plan {
                 _ if object.is_crd() => &mut plan.crds,
                 _ if object.group() == RBAC_GROUP || object.kind() == "ServiceAccount" => &mut plan.rights,
                 _ if object.is_registration() => &mut plan.registrations,
-                _ if is_policy && has_custom_parameters => &mut plan.late_policies,
+                _ if is_policy && are_policies_late => &mut plan.late_policies,
                 _ if is_policy => &mut plan.early_policies,
                 _ if crds.clone().any(|crd| crd.converts() && defines(crd, object)) => &mut plan.converted_fixtures,
                 _ => &mut plan.fixtures,

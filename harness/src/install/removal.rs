@@ -20,16 +20,17 @@ pub struct Undo {
     pub previous: Option<Value>,
 }
 
-/// Undoes the changes, the last first, and gives the objects that a `deployed` webhook would not let go.
-pub async fn undo(installer: &Installer, changes: Vec<Undo>) -> Result<Vec<String>, Error> {
+/// Undoes the changes, the last first.
+pub async fn undo(installer: &Installer, changes: Vec<Undo>) -> Result<(), Error> {
     let api = &installer.api;
-    let mut refused = Vec::new();
+    let mut is_anything_left = false;
     for Undo { resource, namespace, name, previous } in changes.into_iter().rev() {
         let path = resource.path(&namespace, &name);
         let current = if previous.is_some() { api.find(&path).await? } else { None };
         let is_in_place = current.as_ref().is_some_and(|current| current["metadata"]["deletionTimestamp"].is_null());
-        if !is_in_place && !remove(api, &resource, &path, installer.has_controllers).await? {
-            refused.push(path.clone());
+        // A namespace would hang on an object that a `deployed` webhook holds on to. The final sweep tries again.
+        if !is_in_place && (!is_anything_left || resource.kind != "Namespace") {
+            is_anything_left |= !remove(api, &resource, &path, installer.has_controllers).await?;
         }
         if let Some(mut previous) = previous {
             object::strip_server_metadata(&mut previous);
@@ -53,7 +54,7 @@ pub async fn undo(installer: &Installer, changes: Vec<Undo>) -> Result<Vec<Strin
         }
         installer.prove(&resource, &namespace, &name).await?;
     }
-    Ok(refused)
+    Ok(())
 }
 
 /// False if a hook that the harness cannot bypass refuses.

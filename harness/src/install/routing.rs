@@ -3,8 +3,15 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{Error, Installer};
-use crate::{api::BYPASS, input::Place, manifest::hooks_of, object::Fields, tap::Listener, transcript::TAG};
+use super::{Error, Installer, guard::SCENARIO_LABEL};
+use crate::{
+    api::BYPASS,
+    input::Place,
+    manifest::{Rule, hooks_of},
+    object::Fields,
+    tap::Listener,
+    transcript::TAG,
+};
 
 impl Installer {
     pub(super) fn client_config(&self, listener: &Listener, path: &str) -> Value {
@@ -32,7 +39,9 @@ impl Installer {
         if let (true, Some(scope), Some(Value::Array(hooks))) =
             (object.is_registration(), &scope, object.get_mut("webhooks"))
         {
-            hooks.iter_mut().for_each(|hook| add_condition(hook, scope));
+            for hook in hooks {
+                add_condition(hook, scope);
+            }
         }
         // The tap lets bypassing requests past hooks, but a policy has to be told.
         if object.is_policy() {
@@ -40,13 +49,49 @@ impl Installer {
             let unless_bypass = format!("!(has({extra}) && '{TAG}' in {extra} && '{BYPASS}' in {extra}['{TAG}'])");
             add_condition(&mut object["spec"], &scope.unwrap_or(unless_bypass));
         }
-        if let Some(tenancy) = self.tenancy.as_ref().filter(|_| rename) {
-            let is_renamed = object.is_registration() || object.is_policy() || object.is_policy_binding();
-            for pointer in ["/metadata/name", "/spec/policyName"].into_iter().filter(|_| is_renamed) {
-                if let Some(Value::String(name)) = object.pointer_mut(pointer) {
-                    name.push_str(&tenancy.suffix());
-                }
+        let Some(tenancy) = &self.tenancy else { return Ok(()) };
+        if object.is_policy() && object["spec"]["paramKind"].is_object() {
+            self.confine(&mut object["spec"]["matchConstraints"], place)?;
+        }
+        let is_renamed = rename && (object.is_registration() || object.is_policy() || object.is_policy_binding());
+        let binds_ours =
+            object.is_policy_binding() && self.project.manifests.has_policy(object.text("/spec/policyName"));
+        if rename && object.is_policy_binding() && !binds_ours {
+            return Err(Error::Conflict(format!(
+                "{} would turn on a policy that is not among the manifests",
+                object.title()
+            )));
+        }
+        for (pointer, _) in
+            [("/metadata/name", is_renamed), ("/spec/policyName", binds_ours)].iter().filter(|(_, is_due)| *is_due)
+        {
+            if let Some(Value::String(name)) = object.pointer_mut(pointer) {
+                name.push_str(&tenancy.suffix());
             }
+        }
+        Ok(())
+    }
+
+    /// A missing parameter denies a request before any match condition is asked, so a policy that has parameters is
+    /// also kept to the scenarios' namespaces.
+    fn confine(&self, constraints: &mut Value, place: &Place) -> Result<(), Error> {
+        let discovery = self.discovery();
+        json_patch::merge(
+            constraints,
+            &json!({"namespaceSelector": {"matchLabels": {SCENARIO_LABEL: self.barrier.name}}}),
+        );
+        for rule in constraints["resourceRules"].as_array_mut().into_iter().flatten().filter(|rule| rule.is_object()) {
+            let is_named = |plural: &str| rule.texts("/resources").any(|named| named.split('/').next() == Some(plural));
+            let mut named = discovery
+                .0
+                .iter()
+                .filter(|resource| is_named(&resource.plural) && Rule(rule.clone()).has_group(&resource.group));
+            if rule["scope"] == "Cluster" || named.any(|resource| !resource.namespaced) {
+                let cause =
+                    "has parameters and matches a cluster-scoped kind, so it could refuse other users' requests";
+                return Err(Error::Conflict(format!("the policy at {place} {cause}")));
+            }
+            rule["scope"] = "Namespaced".into();
         }
         Ok(())
     }

@@ -48,10 +48,10 @@ fn is_dead(lease: &Value) -> bool {
     }
 }
 
-pub async fn dead_runs(api: &Api, discovery: &Discovery) -> Result<(), Error> {
+pub async fn dead_runs(api: &Api) -> Result<(), Error> {
     let leases = api.call(Request::get(LEASES).with("labelSelector", RUN)).await?;
     for lease in leases.items("/items").iter().filter(|lease| is_dead(lease)) {
-        run(api, discovery, lease["metadata"]["labels"][RUN].as_str().unwrap_or_default()).await?;
+        run(api, lease["metadata"]["labels"][RUN].as_str().unwrap_or_default()).await?;
     }
     Ok(())
 }
@@ -81,7 +81,8 @@ fn path((resource, object): &Found) -> String {
 }
 
 /// Sweeps up after one run, and gives the paths of what could not be removed.
-pub async fn run(api: &Api, discovery: &Discovery, id: &str) -> Result<Vec<String>, Error> {
+pub async fn run(api: &Api, id: &str) -> Result<Vec<String>, Error> {
+    let discovery = &Discovery::fetch(api).await?;
     let label = format!("{RUN_PREFIX}{id}");
     let mut found = find(api, discovery, "", &label).await?;
     found.retain(|(_, object)| object["metadata"]["deletionTimestamp"].is_null());
@@ -92,7 +93,7 @@ pub async fn run(api: &Api, discovery: &Discovery, id: &str) -> Result<Vec<Strin
     for (_, namespace) in &scenarios {
         made.extend(find(api, discovery, namespace.name(), "").await?);
     }
-    made.extend(scenarios);
+    let (holders, mut made): (Vec<_>, Vec<_>) = made.into_iter().partition(|(resource, _)| holds_others(resource));
     // One object may hold on to another, so passes repeat for as long as they help.
     let mut before = usize::MAX;
     while made.len() < before {
@@ -103,16 +104,32 @@ pub async fn run(api: &Api, discovery: &Discovery, id: &str) -> Result<Vec<Strin
             }
         }
     }
+    // A namespace that is deleted with such an object in it would be out of the next sweep's reach.
+    for found in
+        scenarios.iter().filter(|(_, namespace)| made.iter().all(|(_, left)| left.namespace() != namespace.name()))
+    {
+        remove(api, &found.0, &path(found), true).await?;
+    }
 
     // Hooks go first, and what holds other objects goes last.
+    shared.extend(holders);
     shared.sort_by_key(|(resource, _)| {
-        (resource.kind == "Namespace", resource.kind == CRD, resource.group != ADMISSION_GROUP)
+        (resource.kind == "Namespace", holds_others(resource), resource.group != ADMISSION_GROUP)
     });
-    for found in &shared {
-        release(api, discovery, found, &label).await?;
+    for found in shared {
+        if !release(api, &found, &label).await? {
+            made.push(found);
+        }
     }
-    api.send(Request::new(Method::DELETE, lease_path(id))).await?.unless(&[404])?;
+    // While its Lease is there, later runs try again.
+    if made.is_empty() {
+        api.send(Request::new(Method::DELETE, lease_path(id))).await?.unless(&[404])?;
+    }
     Ok(made.iter().map(path).collect())
+}
+
+fn holds_others(resource: &Resource) -> bool {
+    resource.kind == "Namespace" || resource.kind == CRD
 }
 
 /// What the run's scenarios created outside their namespaces. They never write to what others made.
@@ -135,14 +152,14 @@ async fn journaled(api: &Api, discovery: &Discovery, id: &str) -> Result<Vec<Fou
     Ok(made)
 }
 
-/// Takes the run's label off a shared object, and deletes the object if nobody else needs it.
-async fn release(api: &Api, discovery: &Discovery, found: &Found, label: &str) -> Result<(), Error> {
+/// Takes the run's label off a shared object, and deletes the object if nobody else needs it. False if refused.
+async fn release(api: &Api, found: &Found, label: &str) -> Result<bool, Error> {
     let path = path(found);
     while let Some(object) = api.find(&path).await? {
         let labels = object["metadata"]["labels"].as_object().into_iter().flat_map(serde_json::Map::keys);
         let has_other_runs = labels.filter(|key| key.starts_with(RUN_PREFIX)).any(|key| key != label);
         let version = json!({"resourceVersion": object.resource_version()});
-        let request = if has_other_runs || is_in_use(api, discovery, &object).await? {
+        let request = if has_other_runs || is_in_use(api, &object).await? {
             let mut patch = json!({"metadata": version});
             patch["metadata"]["labels"] =
                 if has_other_runs { json!({label: null}) } else { json!({label: null, MADE: null}) };
@@ -158,14 +175,14 @@ async fn release(api: &Api, discovery: &Discovery, found: &Found, label: &str) -
             remove(api, &found.0, &path, true).await?;
         }
         if reply.code != 409 || object["metadata"]["deletionTimestamp"].is_string() {
-            break;
+            return Ok(reply.is_ok() || matches!(reply.code, 404 | 409));
         }
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Whether a stranger has applied the object over ours, or keeps objects in it or of its kind. It is then theirs.
-async fn is_in_use(api: &Api, discovery: &Discovery, object: &Value) -> Result<bool, Error> {
+async fn is_in_use(api: &Api, object: &Value) -> Result<bool, Error> {
     let is_stranger = |entry: &Value| {
         let manager = entry.text("/manager");
         entry["subresource"].is_null()
@@ -179,15 +196,19 @@ async fn is_in_use(api: &Api, discovery: &Discovery, object: &Value) -> Result<b
     }
     let strangers = format!("!{MADE}");
     if object.is_crd() {
-        let Some(resource) = discovery.0.iter().find(|r| object.name().split_once('.') == Some((&r.plural, &r.group)))
-        else {
-            return Ok(false);
-        };
-        let request = Request {
-            accept: METADATA_LIST,
-            ..Request::get(resource.collection("")).with("labelSelector", &strangers)
-        };
-        Ok(!api.send(request).await?.body.items("/items").is_empty())
+        let served = object.items("/spec/versions").iter().find(|version| version["served"] == true);
+        let Some(version) = served.map(|version| version.text("/name")) else { return Ok(false) };
+        let path = format!("/apis/{}/{version}/{}", object.text("/spec/group"), object.text("/spec/names/plural"));
+        let request = Request { accept: METADATA_LIST, ..Request::get(path).with("labelSelector", &strangers) };
+        // What a webhook made in a scenario's namespace is going with that namespace.
+        for item in api.send(request).await?.unless(&[404])?.unwrap_or_default().items("/items") {
+            let home = format!("/api/v1/namespaces/{}", item.namespace());
+            let is_leaving = |home: Value| home["metadata"]["deletionTimestamp"].is_string();
+            if item.namespace().is_empty() || !api.find(&home).await?.is_none_or(is_leaving) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     } else if object.is_namespace() {
         // Every namespace gets the first two, and webhooks keep their locks in Leases.
         let is_automatic = |(resource, item): &Found| {
@@ -196,6 +217,7 @@ async fn is_in_use(api: &Api, discovery: &Discovery, object: &Value) -> Result<b
                 ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") | ("Lease", _)
             )
         };
+        let discovery = &Discovery::fetch(api).await?;
         Ok(!find(api, discovery, object.name(), &strangers).await?.iter().all(is_automatic))
     } else {
         Ok(false)

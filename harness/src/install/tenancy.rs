@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use super::{Error, sweep};
 use crate::{
-    api::{self, Api, Discovery, JSON, PATIENCE, Reply, Request, Resource},
+    api::{self, Api, JSON, Reply, Request, Resource},
     manifest::{Phase, hooks_of},
     object::{ADMISSION_GROUP, Fields, MUTATING, VALIDATING, first_difference},
     project::Project,
@@ -28,6 +28,8 @@ pub const RUN_PREFIX: &str = "run.admitkit/";
 pub const JOURNAL: &str = "admitkit/journal";
 const CONTENT: &str = "admitkit/content";
 const TURN: &str = "admitkit-turn";
+/// An earlier run's namespace may be in the controller's queue behind one for each of its scenarios.
+const DEPARTURE_TIME: Duration = Duration::from_mins(10);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub struct Tenancy {
@@ -51,8 +53,8 @@ pub fn manager(id: &str) -> String {
 }
 
 impl Tenancy {
-    pub async fn begin(api: &Api, discovery: &Discovery) -> Result<Self, Error> {
-        sweep::dead_runs(api, discovery).await?;
+    pub async fn begin(api: &Api) -> Result<Self, Error> {
+        sweep::dead_runs(api).await?;
         let id = random_word(10);
         let metadata = json!({"name": format!("admitkit-{id}"), "labels": {sweep::RUN: id}});
         let spec = json!({"holderIdentity": sweep::this_process(), "renewTime": now()});
@@ -67,8 +69,8 @@ impl Tenancy {
         Ok(Self { id, api: api.clone(), journal: Mutex::default(), _heartbeat: heartbeat })
     }
 
-    pub async fn end(&self, discovery: &Discovery) -> Result<Vec<String>, api::Error> {
-        sweep::run(&self.api, discovery, &self.id).await
+    pub async fn end(&self) -> Result<Vec<String>, api::Error> {
+        sweep::run(&self.api, &self.id).await
     }
 
     pub fn labels(&self) -> Value {
@@ -144,7 +146,7 @@ impl Tenancy {
             &mut object,
             &json!({"metadata": {"labels": self.labels(), "annotations": {CONTENT: content}}}),
         );
-        let poll = Poll::within(PATIENCE);
+        let poll = Poll::within(DEPARTURE_TIME);
         loop {
             match self.api.find(&path).await? {
                 None => {
@@ -190,12 +192,12 @@ impl Tenancy {
     }
 
     /// Waits until no other run has a scenario that runs alone.
-    pub async fn take_turn(&self, discovery: &Discovery) -> Result<(), api::Error> {
+    pub async fn take_turn(&self) -> Result<(), api::Error> {
         let turn = json!({"metadata": {"name": TURN, "labels": self.labels()}});
         let poll = Poll::within(Duration::MAX);
         while self.api.send(Request::post(LEASES, &turn)).await?.unless(&[409])?.is_none() {
             poll.again().await;
-            sweep::dead_runs(&self.api, discovery).await?;
+            sweep::dead_runs(&self.api).await?;
         }
         Ok(())
     }

@@ -132,7 +132,7 @@ impl Request {
     /// Asks as a user, who is given the rights to get as far as admission.
     pub fn as_user(mut self, user: impl Into<String>, groups: &[&str]) -> Self {
         self.action.user =
-            Some(User { user: user.into(), groups: groups.iter().map(ToString::to_string).collect(), rbac: false });
+            Some(User { name: user.into(), groups: groups.iter().map(ToString::to_string).collect(), rbac: false });
         self
     }
 

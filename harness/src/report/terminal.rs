@@ -155,7 +155,7 @@ impl Terminal {
         print(labelled("Summary", &if is_bad { Style::new().red() } else { Style::new().green() }, text));
         for case in run.cases.iter().filter(|case| case.status == Status::Failed) {
             let place =
-                case.failure.iter().flat_map(|failure| failure.line.map(|line| format!("  {}:{line}", failure.file)));
+                case.failure.iter().filter_map(|failure| failure.line.map(|line| format!("  {}:{line}", failure.file)));
             print(format_args!("{}{}", heading(case), style(inert(place.collect::<String>())).dim()));
         }
     }

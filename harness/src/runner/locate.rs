@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use crate::{
     api::{Discovery, Resource},
     object::Fields,
-    scenario::{Action, NAMESPACE, Subject, Verb},
+    scenario::{Action, NAMESPACE, Scenario, Subject, Verb},
 };
 
 #[derive(Clone, Debug)]
@@ -75,13 +75,16 @@ pub fn locate(
     Ok(Located { resource, namespace, name: name.to_owned() })
 }
 
-pub fn writes_outside(discovery: &Discovery, action: &Action) -> bool {
-    match (&action.subject, action.verb) {
-        (_, Verb::Get) => false,
-        // The step that it names has been counted.
-        (Subject::Step(_), _) if action.namespace.is_none() => false,
-        _ => {
-            locate(discovery, action, NAMESPACE, &HashMap::new()).map_or(true, |located| located.namespace != NAMESPACE)
-        }
-    }
+pub fn writes_outside(discovery: &Discovery, scenario: &Scenario) -> bool {
+    let mut named = HashMap::new();
+    scenario.all_steps().any(|step| {
+        let Ok(mut located) = locate(discovery, &step.action, NAMESPACE, &named) else {
+            return step.action.verb != Verb::Get;
+        };
+        let is_outside = step.action.verb != Verb::Get && located.namespace != NAMESPACE;
+        // Stands for a name that is not generated yet.
+        located.name.push('-');
+        named.extend(step.name.clone().map(|name| (name, located)));
+        is_outside
+    })
 }

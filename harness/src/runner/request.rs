@@ -97,7 +97,7 @@ pub fn options(action: &Action, located: &Located, own_namespace: &str) -> Vec<S
         action.selector.clone(),
         action.subresource.clone(),
         action.api_version.as_ref().map(|_| located.resource.version.clone()),
-        action.user.as_ref().map(|user| format!("as {}", user.user)),
+        action.user.as_ref().map(|user| format!("as {}", user.name)),
         action.dry_run.then(|| "dry run".to_owned()),
         action.bypass.then(|| "bypass".to_owned()),
         action.fault.as_ref().map(|fault| format!("fault: {}", word(fault.with))),

@@ -52,7 +52,7 @@ impl Session {
         let mut metadata = json!({"name": namespace, "labels": installer.scenario_labels()});
         json_patch::merge(&mut metadata, &json!(config.namespace));
         json_patch::merge(&mut metadata, &json!(template));
-        object::rewrite(&mut metadata, false, &|text| Some(text.replace(NAMESPACE, &namespace)));
+        object::rewrite(&mut metadata, &|text, _| Some(text.replace(NAMESPACE, &namespace)));
         let reply = environment.api().send(Request::post("/api/v1/namespaces", &json!({"metadata": metadata}))).await?;
         if reply.code == 422 {
             return Err(StepError::Mistake(reply.body.text("/message").replace(&namespace, NAMESPACE)));
@@ -65,7 +65,7 @@ impl Session {
         }
         let resource = installer.discovery().of(&stored).map_err(StepError::Mistake)?;
         let (steps, unsettled, touched, changes, with_account) = Default::default();
-        let redactor = Redactor::new(&config.mask, names);
+        let redactor = environment.redactor.clone().with_names(names);
         let mut session = Self { environment, namespace, redactor, steps, unsettled, touched, changes, with_account };
         let own = Located { resource, namespace: String::new(), name: session.namespace.clone() };
         session.remember(&own, None);
@@ -85,16 +85,14 @@ impl Session {
         values: impl IntoIterator<Item = &'a mut Value>,
     ) {
         texts.into_iter().for_each(|text| *text = text.replace(NAMESPACE, &self.namespace));
-        values.into_iter().for_each(|value| object::rewrite(value, true, &|text| self.fill(text)));
+        values.into_iter().for_each(|value| object::rewrite(value, &|text, _| self.fill(text)));
     }
 
     pub fn fill_expectation(&self, expect: &Expect) -> Expect {
         let mut expect = expect.clone();
         self.fill_all(expect.message.iter_mut().chain(expect.warnings.iter_mut().flatten()), &mut expect.object);
         expect.by = expect.by.map(|by| match &self.environment.installer.tenancy {
-            Some(tenancy) if self.environment.project.manifests.objects().any(|o| o.is_policy() && o.name() == by) => {
-                by + &tenancy.suffix()
-            }
+            Some(tenancy) if self.environment.project.manifests.has_policy(&by) => by + &tenancy.suffix(),
             _ => by,
         });
         expect
@@ -109,7 +107,7 @@ impl Session {
         };
         let patch =
             action.patch.as_mut().map(|(Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch))| patch);
-        let user = action.user.iter_mut().flat_map(|user| user.groups.iter_mut().chain([&mut user.user]));
+        let user = action.user.iter_mut().flat_map(|user| user.groups.iter_mut().chain([&mut user.name]));
         self.fill_all(
             user.chain(name).chain(&mut action.namespace).chain(&mut action.selector),
             object.into_iter().chain(patch),
@@ -130,9 +128,10 @@ impl Session {
             return Ok((record, None));
         }
         let Located { resource, namespace, .. } = self.locate(&step.action)?;
-        if let (Some(stored), Some(patch)) =
-            (&record.object, install::status_patch(&resource, object, object.get("status").cloned()))
-        {
+        if let (Some(stored), Some(patch)) = (
+            record.object.as_ref().filter(|_| record.outcome == Outcome::Allowed),
+            install::status_patch(&resource, object, object.get("status").cloned()),
+        ) {
             let kind = format!("{}.{}", resource.plural, resource.group);
             let status = Action {
                 patch: Some(Patch::Merge(patch)),
@@ -217,6 +216,18 @@ impl Session {
         if !matches!(action.verb, Verb::Create | Verb::Get) || action.subresource.is_some() {
             self.await_cache(located).await?;
         }
+        if action.verb == Verb::Create
+            && located.resource.kind == "Namespace"
+            && !self.touched.contains(&located.key())
+            && !located.name.is_empty()
+        {
+            // An earlier scenario's namespace of this name may still be on its way out.
+            let is_settled = |reply: &Reply| reply.body["metadata"]["deletionTimestamp"].is_null();
+            environment
+                .api()
+                .until(&format!("the old {} to go", located.name), Request::get(located.path()), is_settled)
+                .await?;
+        }
         if !is_write || located.namespace == self.namespace {
             return Ok(());
         }
@@ -226,6 +237,20 @@ impl Session {
                 return Err(StepError::Mistake(
                     "on a shared cluster, change a registration or policy with `update`".into(),
                 ));
+            }
+            let bound = action
+                .object()
+                .filter(|object| object.is_policy_binding())
+                .map(|binding| binding.text("/spec/policyName"));
+            let is_made = |policy: &str| {
+                self.changes.iter().any(|made| made.resource.group == ADMISSION_GROUP && made.name == policy)
+            };
+            if let Some(policy) =
+                bound.filter(|policy| !is_made(policy) && !environment.project.manifests.has_policy(policy))
+            {
+                return Err(StepError::Mistake(format!(
+                    "on a shared cluster, a scenario may not bind {policy}, which it did not make"
+                )));
             }
             tenancy.note(located.collection()).await?;
         }
@@ -250,9 +275,11 @@ impl Session {
             Verb::DeleteCollection => {
                 let list = Request::get(located.collection())
                     .with("labelSelector", action.selector.as_deref().unwrap_or_default());
-                let mut items = api.send(list).await?.body.items("/items").to_vec();
+                let mut items = api.send(list).await?.unless(&[400])?.unwrap_or_default().items("/items").to_vec();
                 let identity = json!({"apiVersion": located.resource.api_version(), "kind": located.resource.kind});
-                items.iter_mut().for_each(|item| json_patch::merge(item, &identity));
+                for item in &mut items {
+                    json_patch::merge(item, &identity);
+                }
                 Ok(items)
             }
             _ => Ok(api.find(&located.path()).await?.into_iter().collect()),

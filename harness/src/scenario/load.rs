@@ -162,7 +162,7 @@ impl Loader<'_> {
         let mut patches: Vec<_> = patches.into_iter().flatten().collect();
         let is_edit = verb == Verb::Patch || (verb == Verb::Update && !matches!(subject, Subject::Object(_)));
         let user = written.r#as.map(|user| match user {
-            TextOr::Short(user) => User { user, groups: Vec::new(), rbac: written.rbac },
+            TextOr::Short(user) => User { name: user, groups: Vec::new(), rbac: written.rbac },
             TextOr::Long(user) => User { rbac: user.rbac || written.rbac, ..user },
         });
         let mistakes = [

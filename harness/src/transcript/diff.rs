@@ -62,7 +62,7 @@ fn list(old: &[Value], new: &[Value]) -> Vec<Line> {
     for (position, change) in changes.iter().enumerate() {
         match (change.old_index().map(|index| &old[index]), change.new_index().map(|index| &new[index])) {
             (Some(old), Some(new)) if old != new => {
-                result.extend(under(format!("- name: {}", change.value()), lines(old, new)))
+                result.extend(under(format!("- name: {}", change.value()), lines(old, new)));
             }
             (Some(kept), Some(_)) => {
                 // A neighbour shows where an item went in or out.

@@ -50,12 +50,15 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    pub fn new(masks: &[Mask], names: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self {
-            masks: masks.to_vec(),
-            names: Replacements { pairs: names.into_iter().collect(), ..Replacements::default() },
-            secrets: Replacements::default(),
+    pub fn new(masks: &[Mask]) -> Self {
+        Self { masks: masks.to_vec(), names: Replacements::default(), secrets: Replacements::default() }
+    }
+
+    pub fn with_names(mut self, names: Vec<(String, String)>) -> Self {
+        for (name, alias) in names {
+            self.names.insert(name, alias);
         }
+        self
     }
 
     pub fn learn(&mut self, record: &Record) {
@@ -71,17 +74,27 @@ impl Redactor {
                 self.names.insert(object.name().to_owned(), format!("{stem}{{generated}}"));
             }
             self.learn_id(object.text("/metadata/uid"), "{uid}");
-            let kind = if object.kind().is_empty() { kind } else { object.kind() };
-            let mut found = Vec::new();
-            for path in self.paths(kind) {
-                collect(object, path, &mut found);
+            self.learn_secrets(object, if object.kind().is_empty() { kind } else { object.kind() });
+        }
+    }
+
+    pub fn learn_secrets(&mut self, object: &Value, kind: &str) {
+        let mut found = Vec::new();
+        for path in self.paths(Some(kind)) {
+            collect(object, path, &mut found);
+        }
+        let decoded = |text: &String| String::from_utf8(STANDARD.decode(text).ok().filter(|_| kind == "Secret")?).ok();
+        for text in found.iter().filter_map(decoded).chain(found.iter().cloned()) {
+            // Messages indent a value's lines, or quote it.
+            let quoted = [format!("{text:?}"), Value::from(&*text).to_string()];
+            let forms = quoted
+                .iter()
+                .map(|quoted| &quoted[1..quoted.len() - 1])
+                .chain(text.lines().map(str::trim))
+                .chain([&*text]);
+            for form in forms.filter(|form| form.len() >= SHORTEST_SOUGHT) {
+                self.secrets.insert(form.to_owned(), MASKED.to_owned());
             }
-            let decoded =
-                |text: &&str| String::from_utf8(STANDARD.decode(text).ok().filter(|_| kind == "Secret")?).ok();
-            let texts = found.iter().filter_map(decoded).chain(found.iter().map(|text| (*text).to_owned()));
-            texts
-                .filter(|text| text.len() >= SHORTEST_SOUGHT)
-                .for_each(|text| self.secrets.insert(text, MASKED.to_owned()));
         }
     }
 
@@ -91,9 +104,12 @@ impl Redactor {
         }
     }
 
-    fn paths<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a [String]> {
+    /// The masked fields of a kind, or of any kind.
+    fn paths<'a>(&'a self, kind: Option<&'a str>) -> impl Iterator<Item = &'a [String]> {
         self.masks.iter().chain(&*BUILT_IN).filter_map(move |mask| match mask {
-            Mask::Field { kind: wanted, path } if wanted.as_ref().is_none_or(|k| k.eq_ignore_ascii_case(kind)) => {
+            Mask::Field { kind: wanted, path }
+                if wanted.as_ref().zip(kind).is_none_or(|(a, b)| a.eq_ignore_ascii_case(b)) =>
+            {
                 Some(&path[..])
             }
             _ => None,
@@ -101,11 +117,11 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        self.replace(text).into_owned()
+        self.replace(text, false).into_owned()
     }
 
-    fn replace<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut text = self.names.apply(self.secrets.apply(text.into()));
+    fn replace<'a>(&self, text: &'a str, is_key: bool) -> Cow<'a, str> {
+        let mut text = self.names.apply(if is_key { text.into() } else { self.secrets.apply(text.into()) });
         let regexes = self
             .masks
             .iter()
@@ -120,11 +136,9 @@ impl Redactor {
     }
 
     fn value(&self, value: &mut Value) {
-        let changed = |text: Cow<str>| if let Cow::Owned(text) = text { Some(text) } else { None };
-        object::rewrite(value, false, &|text| changed(self.replace(text)));
-        if let Some(metadata) = value.get_mut("metadata") {
-            object::rewrite(metadata, true, &|text| changed(self.names.apply(text.into())));
-        }
+        object::rewrite(value, &|text, is_key| {
+            if let Cow::Owned(text) = self.replace(text, is_key) { Some(text) } else { None }
+        });
     }
 
     /// Masks an object's fields. Where they differ from `before`, the mask says so.
@@ -132,18 +146,20 @@ impl Redactor {
         if object.kind().ends_with("List")
             && let Some(Value::Array(items)) = object.get_mut("items")
         {
-            items.iter_mut().for_each(|item| self.object(item, &Value::Null));
+            for item in items {
+                self.object(item, &Value::Null);
+            }
         }
         let kind = object.kind().to_owned();
-        self.paths(&kind).for_each(|path| mask(object, before, path));
+        self.paths(Some(&kind)).for_each(|path| mask(object, before, path));
         self.value(object);
     }
 
     /// Replaces masked fields' text with a word that is also valid base64.
-    pub fn disguise(&self, object: &mut Value) {
-        let kind = object.kind().to_owned();
-        self.paths(&kind).for_each(|path| mask(object, &Value::Null, path));
-        object::rewrite(object, false, &|text| (text == MASKED).then(|| "redacted".to_owned()));
+    pub fn disguise(&self, object: &mut Value, kind: Option<&str>) {
+        self.paths(kind).for_each(|path| mask(object, &Value::Null, path));
+        self.value(object);
+        object::rewrite(object, &|text, _| text.contains(MASKED).then(|| text.replace(MASKED, "redacted")));
     }
 
     pub fn record(&self, record: &mut Record) {
@@ -239,10 +255,11 @@ impl Replacements {
     }
 }
 
-fn collect<'a>(value: &'a Value, path: &[String], found: &mut Vec<&'a str>) {
+fn collect(value: &Value, path: &[String], found: &mut Vec<String>) {
     let (wanted, rest) = path.split_first().map_or(("*", path), |(first, rest)| (first.as_str(), rest));
     match value {
-        Value::String(text) if path.is_empty() => found.push(text),
+        Value::String(text) if path.is_empty() => found.push(text.clone()),
+        Value::Number(number) if path.is_empty() => found.push(number.to_string()),
         Value::Object(fields) => {
             fields.iter().filter(|(key, _)| wanted == "*" || wanted == *key).for_each(|(_, v)| collect(v, rest, found));
         }

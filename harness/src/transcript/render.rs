@@ -83,7 +83,7 @@ impl Record {
                 lines.extend(quoted(&format!("the API server refused {}", self.fields.join(", ")), "  "));
             }
             (.., Some(object)) if self.verb == Verb::Get => {
-                lines.extend(yaml::lines(&reviewable(object)).into_iter().map(yaml::indent))
+                lines.extend(yaml::lines(&reviewable(object)).into_iter().map(yaml::indent));
             }
             _ => {}
         }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Enough for a JVM, or a `go run` that compiles first.
-const START_TIME: Duration = Duration::from_secs(60);
+const START_TIME: Duration = Duration::from_mins(1);
 const PROBE_TIME: Duration = Duration::from_secs(5);
 
 pub struct Replica {

@@ -31,6 +31,9 @@ fn a_webhook_that_crashes_never_passes_as_a_denial() {
     project.edit("deploy/hooks.yaml", "sideEffects: None\n", "sideEffects: None\n    failurePolicy: Ignore\n");
     project.scenario("a", "steps: [{create: GADGET}]");
     project.run_with("BUG", "exit", &["test", "--update"]).exits(1).says("expected allowed, but it failed (201)");
+    let with_status = "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, status: {replicas: 1}}";
+    project.scenario("a", &format!("given: [{with_status}]\nsteps: [{{get: gd/a}}]"));
+    project.run_with("BUG", "exit", &["test", "--update"]).exits(1).says("given 1 (create Gadget/a): expected allowed");
 }
 
 #[test]
@@ -75,7 +78,9 @@ fn signals_leave_nothing_behind() {
             assert!(project.leftovers().iter().any(|name| name == "etcd") || cfg!(not(target_os = "linux")));
             run.signal(signal);
             let output = run.finish();
-            code.into_iter().for_each(|code| _ = output.exits(code));
+            if let Some(code) = code {
+                output.exits(code);
+            }
             project.becomes_clean();
         }
     }

@@ -190,3 +190,14 @@ fn names_a_rule_that_can_never_match() {
         .exits(0)
         .says("pods.gadget.example.com can never match pods: it is served in v1, not in \"v2\"");
 }
+
+#[test]
+fn a_write_through_a_named_get_is_taken_back_too() {
+    let project = Project::bare();
+    project.scenario("a", "steps: [{name: it, get: ns/default}, {patch: it, merge: {metadata: {labels: {a: b}}}}]");
+    project.scenario(
+        "b",
+        "steps: [{get: ns/default, expect: {object: {metadata: {labels: {a: null}, annotations: {a: null}}}}}]",
+    );
+    project.run(&["test", "--update", "--jobs=1"]).exits(0);
+}

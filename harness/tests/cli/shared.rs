@@ -152,3 +152,31 @@ fn what_is_someone_elses_is_never_changed() {
     project.copy("kubebuilder/config/crd/crd.yaml", "deploy/backups.yaml");
     guest(&["test"]).exits(3).says("backups.example.com has a conversion hook");
 }
+
+#[test]
+fn a_policy_that_lacks_its_parameter_refuses_no_bystander() {
+    let ((_owner, cluster), project) = (cluster(), Project::bare());
+    project.copy("policy/policies", "policies").configure("manifests: policies\nexclude: [ConfigMap]");
+    let _held = Held::start(&mut cluster.guest(&project, &HOLD));
+    cluster.sh("kubectl create deployment web --image=web --dry-run=server").exits(0);
+    project.edit(
+        "policies/replicas.yaml",
+        "apiGroups: [apps], apiVersions: [v1], resources: [deployments]",
+        "apiGroups: [''], apiVersions: [v1], resources: [nodes]",
+    );
+    Output::of(&mut cluster.guest(&project, &["exec", "true"])).exits(3).says("matches a cluster-scoped kind");
+}
+
+#[test]
+fn a_killed_scenarios_namespace_stays_once_a_stranger_uses_it() {
+    let ((_owner, cluster), project) = (cluster(), Project::bare());
+    project
+        .scenario("a", "steps: [{create: {apiVersion: v1, kind: Namespace, metadata: {name: team}}, expect: denied}]");
+    let mut run = Running::start(&mut cluster.guest(&project, &["test", "--pause-on-failure"]));
+    run.until("export KUBECONFIG");
+    run.signal(Signal::KILL);
+    run.finish();
+    cluster.sh("kubectl --namespace team create configmap mine").exits(0);
+    Output::of(&mut cluster.guest(&project, &["exec", "true"])).exits(0);
+    cluster.sh("kubectl get namespace team -o 'jsonpath={.status.phase}'").says("Active");
+}

@@ -77,3 +77,20 @@ fn secrets_and_masked_values_are_in_nothing_that_is_written() {
         assert!(!written.contains(hidden), "{hidden} is in:\n{written}");
     }
 }
+
+#[test]
+fn a_fixtures_secret_and_the_namespace_are_hidden_wherever_they_turn_up() {
+    let project = Project::bare();
+    project.write(
+        "secret.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: \"first line\\nsay \\\"second\\\"\"}}",
+    );
+    let copy = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {'{namespace}.txt': \"first line\\nsay \\\"second\\\"\"}}";
+    project.configure("manifests: secret.yaml").scenario("a", &format!("given: [{copy}]\nsteps: [{{get: cm/c}}]"));
+    project.scenario(
+        "b",
+        &format!("steps: [{{create: {copy}, expect: {{object: {{data: {{'{{namespace}}.txt': other}}}}}}}}]"),
+    );
+    project.run(&["test", "--update"]).exits(1).says("to be \"other\", but it is \"{masked}\"");
+    assert!(project.snapshot("a").contains("\"{namespace}.txt\": \"{masked}\""), "{}", project.snapshot("a"));
+}

@@ -29,7 +29,7 @@ pub struct Stock {
 async fn until(period: Duration, mut holds: impl AsyncFnMut() -> bool) -> Result<()> {
     let start = Instant::now();
     while !holds().await {
-        if start.elapsed() > Duration::from_secs(60) {
+        if start.elapsed() > Duration::from_mins(1) {
             return Err("the baseline did not start".into());
         }
         sleep(period).await;

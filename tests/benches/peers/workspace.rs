@@ -68,7 +68,8 @@ impl Workspace {
             .filter(|p| fs::read_link(p.path().join("cwd")).is_ok_and(|cwd| cwd == running))
         {
             let program = fs::read_link(process.path().join("exe"))?;
-            *if program.ends_with("etcd") { &mut workspace.etcd } else { &mut workspace.api_server } = program;
+            let slot = if program.ends_with("etcd") { &mut workspace.etcd } else { &mut workspace.api_server };
+            *slot = program;
         }
         environment.stop().await;
         Ok(workspace)

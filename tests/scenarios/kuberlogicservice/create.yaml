@@ -55,6 +55,10 @@ steps:
       file: ../fixtures/database.yaml
       merge: {spec: {volumeSize: 10GB}}
     expect: {denied: 'spec.volumeSize: Invalid value: "10GB"', code: 403}
+  - create:
+      file: ../fixtures/database.yaml
+      merge: {spec: {volumeSize: " 10G"}}
+    expect: {denied: must be a quantity, code: 403}
 ---
 description: Leaves an unknown type to the schema.
 steps:

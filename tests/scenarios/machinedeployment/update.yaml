@@ -36,7 +36,7 @@ steps:
 description: Tolerates a stored selector that does not parse.
 given:
   - file: ../fixtures/machines.yaml
-    merge: {spec: {selector: {matchExpressions: [{key: cores, operator: Gt}]}}}
+    merge: {spec: {selector: {matchLabels: null, matchExpressions: [{key: cores, operator: Gt}]}}}
     bypass: true
 steps:
   - patch: md/workers

@@ -98,7 +98,8 @@ fn control_plane(kubeconfig: &str, extra: &[String]) -> Result<()> {
         extra,
     )?;
     let _controllers = spawn(
-        "/bin/kube-controller-manager --leader-elect=false --secure-port=0 --root-ca-file=ca.crt \
+        "/bin/kube-controller-manager --leader-elect=false --secure-port=0 --root-ca-file=ca.crt --kube-api-qps=500 \
+         --controllers=*,-nodelifecycle \
          --service-account-private-key-file=tls.key",
         &[format!("--kubeconfig={kubeconfig}")],
     )?;

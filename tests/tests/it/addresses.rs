@@ -1,7 +1,7 @@
 //! No way for a create to end loses an address.
 
 use admitkit::{Environment, Namespace, Result};
-use admitkit_tests::{CLAIMS, address, balancer, project, tenant};
+use admitkit_tests::{CLAIMS, address, balancer, project, send, tenant};
 use serde_json::{Value, json};
 
 use crate::{eventually, list};
@@ -30,14 +30,27 @@ async fn a_retry_reuses_its_claim_and_an_abandoned_one_is_freed_within_two_minut
     let namespace = tenant(&environment, POOL).await?;
     fail_elsewhere(&namespace, "abandoned").await?;
     fail_elsewhere(&namespace, "retried").await?;
+    assert_eq!(allocate(&namespace, "other").await?, "10.0.0.3");
+    let claim = format!("{CLAIMS}/address-10.0.0.3");
+    let client = environment.client().await?;
+    let creates =
+        send(&client, "GET", &claim, &Value::Null).await.unwrap()["metadata"]["annotations"]["admitkit/creates"]
+            .clone();
+    let with_failed_twin =
+        json!({"metadata": {"annotations": {"admitkit/creates": format!("twin {}", creates.as_str().unwrap())}}});
+    send(&client, "PATCH", &claim, &with_failed_twin).await.unwrap();
     for replica in environment.replicas() {
         replica.restart().await?;
     }
-    assert_eq!(allocate(&namespace, "other").await?, "10.0.0.3");
     assert_eq!(allocate(&namespace, "retried").await?, "10.0.0.2");
 
     eventually(120, "the abandoned claim goes", async || claims(&environment).await.len() == 2).await;
     assert_eq!(allocate(&namespace, "late").await?, "10.0.0.1");
+
+    // The create that never reached storage has run out too, so a delete must not bring it back to life.
+    namespace.delete("lb/other").await?.assert_allowed();
+    namespace.patch("lb/other", json!({"metadata": {"finalizers": null}})).await?.assert_allowed();
+    assert_eq!(allocate(&namespace, "last").await?, "10.0.0.3");
     Ok(())
 }
 

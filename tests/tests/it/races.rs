@@ -88,8 +88,11 @@ async fn of_creates_that_supply_one_address_exactly_one_wins() -> Result<()> {
     for round in 0..10 {
         let wanted = balancer(&format!("lb-{round}"), &json!({"public-address": format!("192.0.2.{round}")}));
         let steps = try_join_all(tenants.iter().map(|namespace| namespace.create(&wanted).into_future())).await?;
-        let losers = steps.iter().filter(|step| step.outcome() != Outcome::Allowed);
-        assert_eq!(losers.map(|step| step.assert_denied("another LoadBalancer holds this address")).count(), 7);
+        let losers: Vec<_> = steps.iter().filter(|step| step.outcome() != Outcome::Allowed).collect();
+        assert_eq!(losers.len(), 7);
+        for loser in losers {
+            loser.assert_denied("another LoadBalancer holds this address");
+        }
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The API server ends a create within 34 s, whatever time-out the client asked for.
-const CREATE_LIFETIME: Duration = Duration::from_secs(60);
+const CREATE_LIFETIME: Duration = Duration::from_mins(1);
 
 pub type Balancer = Object<BalancerSpec>;
 
@@ -70,7 +70,9 @@ impl Ledger {
         for holder in self.stored.keys().cloned().collect::<Vec<_>>() {
             self.assign(holder, None);
         }
-        balancers.iter().for_each(|balancer| self.put_balancer(balancer));
+        for balancer in balancers {
+            self.put_balancer(balancer);
+        }
     }
 
     fn assign(&mut self, holder: Holder, address: Option<Address>) {
@@ -111,7 +113,9 @@ impl Ledger {
         for address in self.claims.keys().copied().filter(|address| !listed.contains(address)).collect::<Vec<_>>() {
             self.forget_claim(address, version);
         }
-        claims.into_iter().for_each(|claim| self.put_claim(claim));
+        for claim in claims {
+            self.put_claim(claim);
+        }
     }
 
     pub fn reserve(&mut self, address: Address) {
@@ -179,7 +183,9 @@ impl Ledger {
         self.landed.retain(|_, seen| seen.elapsed() < 2 * CREATE_LIFETIME);
         let unused = self.unused_claims.iter().map(|address| &self.claims[address]);
         let spent: Vec<_> = unused.filter(|claim| !self.is_live(claim)).cloned().collect();
-        spent.iter().for_each(|claim| self.refresh(claim.address));
+        for claim in &spent {
+            self.refresh(claim.address);
+        }
         spent
     }
 }

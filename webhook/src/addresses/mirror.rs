@@ -26,8 +26,10 @@ use crate::{
 
 /// The server ends each watch after this long, so a longer one is a dead connection.
 const WATCH_SECONDS: u64 = 120;
-const LIST_TIME: Duration = Duration::from_secs(60);
-const FAILURE_PAUSE: Duration = Duration::from_millis(500);
+const LIST_TIME: Duration = Duration::from_mins(1);
+const FAILURE_PAUSE: Duration = Duration::from_millis(250);
+/// A create that waits for the watch must still get its answer.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// A watch that is this late with a known change is taken for lost.
 const LOST_AFTER: Duration = Duration::from_secs(1);
 /// The watch cache's version also moves without an event, so the wait for one must end.
@@ -94,7 +96,9 @@ impl Mirror {
 
     /// Reports every change to `apply`, for ever.
     pub async fn follow<T: Versioned>(&self, client: &kube::Client, apply: impl Fn(Change<T>)) {
+        let mut pause = FAILURE_PAUSE;
         loop {
+            let start = Instant::now();
             let watches = async {
                 self.list(client, &apply).await.map_err(|error| error.to_string())?;
                 tokio::select! {
@@ -104,7 +108,9 @@ impl Mirror {
             };
             if let Err::<(), String>(error) = watches.await {
                 tracing::warn!(resource = self.resource.plural, error, "the watch failed, and starts over");
-                tokio::time::sleep(FAILURE_PAUSE).await;
+                // Each try lists everything, so failures in a row slow down.
+                pause = if start.elapsed() > LONGEST_PAUSE { FAILURE_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+                tokio::time::sleep(pause).await;
             }
         }
     }

@@ -102,9 +102,9 @@ impl Rules for Spec {
             errors.push("type can not be changed".to_owned());
         }
         if new.volume_size != old.volume_size {
-            match (new.volume_size.trim().parse::<Quantity>(), old.volume_size.trim().parse()) {
+            match (new.volume_size.parse::<Quantity>(), old.volume_size.parse()) {
                 (Err(error), _) => {
-                    errors.push(FieldError::invalid("spec.volumeSize", &new.volume_size, error).to_string())
+                    errors.push(FieldError::invalid("spec.volumeSize", &new.volume_size, error).to_string());
                 }
                 (Ok(new), Ok(old)) if new < old => errors.push("volume size can not be decreased".to_owned()),
                 // This includes the repair of a stored size that does not parse.

@@ -146,6 +146,13 @@ fn lacks(labels: Option<&Labels>, label: &str, value: &str) -> bool {
     labels.and_then(|labels| labels.get(label)).is_none_or(|held| held != value)
 }
 
+/// The selector as its user wrote it.
+fn without_cluster(selector: &LabelSelector) -> LabelSelector {
+    let mut selector = selector.clone();
+    selector.match_labels.remove(CLUSTER_LABEL);
+    selector
+}
+
 impl Spec {
     /// Puts a label in both the selector and the machines' template.
     fn select(&self, defaults: &mut Defaults, label: &'static str, value: &str) {
@@ -166,7 +173,7 @@ impl Spec {
                 labels,
                 format_args!("must match spec.selector \"{selector}\""),
             )),
-            Err(_) if stored == Some(&self.selector) => None,
+            Err(_) if stored.map(without_cluster) == Some(without_cluster(&self.selector)) => None,
             Err(error) => Some(FieldError::invalid("spec.selector", &self.selector, error)),
         }
     }

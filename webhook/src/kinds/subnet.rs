@@ -157,7 +157,8 @@ impl Rules for Spec {
                 consumer.api_version
             ));
         }
-        let users = Users::of(old, context).await?;
+        let users =
+            Users::of(old, context).await.inspect_err(|refusal| context.warnings.push(refusal.message.clone()))?;
         Refusal::unless_valid(&SUBNETS, name, still_in_use(&old.spec, &users))
     }
 }
