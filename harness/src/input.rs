@@ -138,7 +138,7 @@ pub(crate) fn nearest<S: AsRef<str>>(written: &str, known: impl IntoIterator<Ite
     let written = written.to_lowercase();
     let distances = known.into_iter().map(|word| (strsim::osa_distance(&written, &word.as_ref().to_lowercase()), word));
     distances
-        .filter(|(distance, _)| *distance <= written.len().div_ceil(3))
+        .filter(|(distance, _)| *distance <= written.chars().count().div_ceil(3))
         .min_by_key(|pair| pair.0)
         .map(|pair| pair.1)
 }

@@ -233,7 +233,10 @@ impl Installer {
         let Some(reply) = reply else { return Ok(false) };
         if matches!(reply.code, 400 | 403 | 404 | 413 | 422) {
             let message = format!("the API server refused {}: {}", value.title(), reply.body.text("/message"));
-            return Err(place.problem(message).into());
+            return Err(place
+                .problem(message)
+                .help("if no hook needs it, `exclude` in the config leaves it out")
+                .into());
         }
         reply.ok()?;
         if let Some(patch) = status_patch(&resource, value, status) {

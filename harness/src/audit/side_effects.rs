@@ -1,7 +1,7 @@
 //! `dry-run`: writes that a webhook makes while it answers a dry run.
 //!
 //! Such a write carries no tag, and a reconciler in the same process writes too. So one that falls inside a hook's
-//! call is only a suspect, until it does so again after the webhook has been quiet.
+//! call is only a suspect, until it does so several times more, and never in the moments before and after.
 
 use std::{
     sync::Arc,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 const QUIET: Duration = Duration::from_millis(100);
-const MOST_WAITS: usize = 20;
+const CONFIRMATIONS: usize = 3;
 const SUSPECTS_EACH: usize = 3;
 
 pub struct Suspect {
@@ -68,23 +68,34 @@ pub fn observe(probe: &mut Probe, action: &Action, record: &Record) {
     }
 }
 
+impl Suspect {
+    /// Plays the scenario afresh, and says whether the dry run, and nothing else, makes the write.
+    async fn writes_again(&self, session: &mut Session) -> Result<bool, Error> {
+        let tap = session.environment.tap.clone();
+        set_up(session, &self.scenario, self.index).await?;
+        // A reconciler's answer to the steps so far does not count either way.
+        tokio::time::sleep(QUIET).await;
+        tap.take_writes();
+        tokio::time::sleep(QUIET).await;
+        let record = unless_mistaken(session.perform(&self.action, None).await)?.unwrap_or_default();
+        tokio::time::sleep(QUIET).await;
+        let mut writes = tap.take_writes();
+        writes.retain(|(_, write)| *write == self.write);
+        let by_hook = during_calls(&record, &writes).filter(|(hook, _)| **hook == self.hook).count();
+        Ok(by_hook > 0 && by_hook == writes.len())
+    }
+}
+
 pub async fn confirm(audit: &mut Audit, environment: &Arc<Running>) -> Result<(), Error> {
-    for Suspect { hook, write, title, scenario, index, action } in std::mem::take(&mut audit.suspects) {
-        let repeat = async |session: &mut Session| {
-            set_up(session, &scenario, index).await?;
-            for _ in 0..MOST_WAITS {
-                environment.tap.take_writes();
-                tokio::time::sleep(QUIET).await;
-                if environment.tap.take_writes().is_empty() {
-                    break;
-                }
-            }
-            let record = unless_mistaken(session.perform(&action, None).await)?.unwrap_or_default();
-            Ok(during_calls(&record, &environment.tap.take_writes()).any(|(again, _)| *again == hook))
-        };
-        if !audit.findings.contains_key(&(Check::DryRun, hook.clone()))
-            && runner::in_turn(environment, &scenario, repeat).await?
-        {
+    for suspect in std::mem::take(&mut audit.suspects) {
+        let mut is_confirmed = !audit.findings.contains_key(&(Check::DryRun, suspect.hook.clone()));
+        for _ in 0..CONFIRMATIONS {
+            is_confirmed = is_confirmed
+                && runner::in_turn(environment, &suspect.scenario, async |session| suspect.writes_again(session).await)
+                    .await?;
+        }
+        if is_confirmed {
+            let Suspect { hook, write, title, .. } = suspect;
             audit.report(Check::DryRun, &hook, format!("A dry run of {title} causes a real {write}."), false);
         }
     }

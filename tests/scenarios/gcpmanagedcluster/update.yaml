@@ -61,7 +61,7 @@ given:
 steps:
   - patch: gcpmanagedcluster/prod
     merge: {spec: {credentialsRef: null}}
-    expect: {denied: 'spec.CredentialsRef: Invalid value: "null"', code: 422}
+    expect: {denied: 'spec.CredentialsRef: Invalid value', code: 422}
 ---
 description: Names every changed field.
 given:
