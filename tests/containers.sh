@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 cluster=stand-in-$$
 clean_up() {
+  jobs -p | xargs --no-run-if-empty kill 2>/dev/null || true
   docker ps --all --quiet --filter "label=stand-in=$cluster" | xargs --no-run-if-empty docker rm --force >/dev/null
   kind delete cluster --name "$cluster" 2>/dev/null
   rm -rf "$work"

@@ -33,7 +33,7 @@ kubectl --namespace $namespace rollout status deployment/$name --timeout 180s
 # A Subnet without a size is refused, once the Service leads to the Pods.
 subnet='{"apiVersion": "ipam.metal.ironcore.dev/v1alpha1", "kind": "Subnet", "metadata": {"name": "probe"}, "spec": {}}'
 deadline=$((SECONDS + 60))
-until [[ ${answer:-} == *"denied the request"* ]]; do
+until [[ ${answer:-} == *"cidr should be set explicitly"* ]]; do
   ((SECONDS < deadline)) || { echo "no verdict came through: $answer" >&2; exit 1; }
   answer=$(kubectl create --dry-run=server --filename - <<<"$subnet" 2>&1) || true
 done
