@@ -101,7 +101,7 @@ impl<'a> Requirement<'a> {
             (Operator::Exists | Operator::DoesNotExist, [_, ..]) => return Err(ParseError::UnwantedValues),
             _ => {}
         }
-        match values.iter().find(|value| !value.is_empty() && !is_name(value)) {
+        match values.iter().find(|value| !is_label_value(value)) {
             Some(value) => Err(ParseError::Value { key: key.to_owned(), value: value.clone() }),
             None => Ok(Self { key, operator, values }),
         }
@@ -114,6 +114,10 @@ fn is_word(text: &str, edge: impl Fn(char) -> bool + Copy, inner: &str) -> bool 
 
 fn is_name(text: &str) -> bool {
     text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
+}
+
+pub(crate) fn is_label_value(text: &str) -> bool {
+    text.is_empty() || is_name(text)
 }
 
 fn is_key(text: &str) -> bool {

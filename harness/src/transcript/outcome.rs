@@ -69,7 +69,8 @@ impl Record {
 
     fn find_lost_changes(&mut self) {
         let validated = self.calls.iter().find(|call| call.phase == Phase::Validating).map(Call::object);
-        let Some(mut last) = self.object.as_ref().or(validated).cloned() else { return };
+        let is_patched = self.calls.iter().any(|call| call.patched.is_some());
+        let Some(mut last) = self.object.as_ref().or(validated).filter(|_| is_patched).cloned() else { return };
         object::strip_server_metadata(&mut last);
         for call in &mut self.calls {
             let same_type =

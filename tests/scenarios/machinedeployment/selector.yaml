@@ -87,3 +87,10 @@ steps:
       file: ../fixtures/machines.yaml
       merge: {spec: {selector: {matchLabels: {pool: two words}}}}
     expect: {denied: 'invalid label value: "two words": at key: "pool"', code: 422}
+---
+description: Rejects a cluster name that no label can hold.
+steps:
+  - create:
+      file: ../fixtures/machines.yaml
+      merge: {spec: {clusterName: two words}}
+    expect: {denied: 'invalid label value: "two words": at key: "cluster.x-k8s.io/cluster-name"', code: 422}

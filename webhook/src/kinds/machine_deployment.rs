@@ -11,7 +11,7 @@ use crate::{
     object::{Labels, Object, text},
     refusal::{FieldError, Refusal},
     review::Operation::{Create, Update},
-    selector::LabelSelector,
+    selector::{LabelSelector, is_label_value},
 };
 
 const DEPLOYMENTS: Resource = Resource {
@@ -123,7 +123,8 @@ impl Rules for Spec {
         }
         let cluster = text(spec.cluster_name.as_ref());
         spec.select(&mut defaults, CLUSTER_LABEL, cluster);
-        if lacks(Some(&metadata.labels), CLUSTER_LABEL, cluster) {
+        // The API server would refuse a bad label before the validating hook could say where it came from.
+        if is_label_value(cluster) && lacks(Some(&metadata.labels), CLUSTER_LABEL, cluster) {
             defaults.set(&["metadata", "labels", CLUSTER_LABEL], cluster);
         }
         Ok(defaults)
