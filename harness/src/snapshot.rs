@@ -85,8 +85,9 @@ impl Snapshots {
         let mut help = "if this is right, accept it with `admitkit test --update`".to_owned();
         if self.is_deployed {
             help = "snapshots are written by a run whose webhook is not `deployed`".into();
-        } else if !is_ci() && self.write(&pending(&path), &contents()).is_ok() {
-            help += " or `cargo insta review`";
+        } else if !is_ci() {
+            // The diff is the result, and a folder that cannot be written must not hide it.
+            let _ = self.write(&pending(&path), &contents());
         }
         let state = if old.is_some() { "differs" } else { "does not exist yet" };
         let (old, new) = (old.map(|text| text + "\n").unwrap_or_default(), new + "\n");
