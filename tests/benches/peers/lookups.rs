@@ -57,15 +57,19 @@ pub async fn tap(workspace: &Workspace) -> Result<()> {
 pub async fn fuzz(workspace: &Workspace) -> Result<()> {
     let environment = without_tap(workspace).await?;
     let (client, path, object) = (environment.client().await?, format!("{CLUSTERS}?dryRun=All"), cluster("a", false));
+    // Half of the fuzzer's cases for this kind are updates, which cost the API server more than creates.
+    let mut changed = send(&client, "POST", CLUSTERS, &cluster("b", false)).await?;
+    changed["spec"]["additionalLabels"] = json!({"team": "a"});
+    changed["metadata"]["managedFields"].take();
+    let stored = format!("{CLUSTERS}/b?dryRun=All");
     let worker = async |_| -> kube::Result<()> {
-        for _ in 0..MANY / 16 {
-            send(&client, "POST", &path, &object).await?;
+        for turn in 0..MANY / 16 {
+            let (method, path, body) =
+                if turn % 2 == 0 { ("POST", &path, &object) } else { ("PUT", &stored, &changed) };
+            send(&client, method, path, body).await?;
         }
         Ok(())
     };
-    let (baseline, result) = timed(try_join_all((0..16).map(worker))).await;
-    result?;
-    environment.stop().await;
 
     // The same kind alone, and without the time to start.
     workspace.set_scenarios(1, &json!([{"create": object}])).await?;
@@ -84,11 +88,13 @@ pub async fn fuzz(workspace: &Workspace) -> Result<()> {
         if output?.status.success() { Ok(time) } else { Err("the fuzzer failed".into()) }
     };
     run(1).await?;
-    row(
-        "10,000 fuzz cases, against as many plain dry runs",
-        run(MANY + 1).await?.saturating_sub(run(1).await?),
-        baseline,
-    );
+    let [ours, baseline] = in_turns(3, async || {
+        let (baseline, result) = timed(try_join_all((0..16).map(worker))).await;
+        result?;
+        Ok([run(MANY + 1).await?.saturating_sub(run(1).await?), baseline])
+    })
+    .await?;
+    row("10,000 fuzz cases, against as many plain dry runs", ours, baseline);
     Ok(())
 }
 
