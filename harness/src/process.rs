@@ -102,7 +102,10 @@ impl Tail {
     pub fn of(log: &[u8]) -> Self {
         let text = String::from_utf8_lossy(log);
         let lines: Vec<_> = text.lines().map(console::strip_ansi_codes).collect();
-        Self(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
+        // A Go program that panics gives its reason on that line or the one before, and then a long stack trace.
+        let panic = lines.iter().rposition(|line| line.starts_with("panic: "));
+        let first = panic.map_or(lines.len().saturating_sub(TAIL_LINES), |line| line.saturating_sub(1));
+        Self(lines[first..lines.len().min(first + TAIL_LINES)].join("\n"))
     }
 }
 

@@ -48,6 +48,10 @@ fn a_webhook_that_cannot_start_is_named_with_its_last_words() {
             r#"command: [sh, -c, "sleep 600 & echo forked", "{port}"]"#,
             "webhook ended (exit status: 0); its last lines:\n  | forked",
         ),
+        (
+            r#"command: [sh, -c, "echo starting; echo panic:' 'no room; seq 50; exit 2", "{port}"]"#,
+            "its last lines:\n  | starting\n  | panic: no room\n  | 1\n",
+        ),
         (r#"url: "http://127.0.0.1:1""#, "nothing is ready at http://127.0.0.1:1"),
     ] {
         let project = with_command(entry);
