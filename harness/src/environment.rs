@@ -75,6 +75,8 @@ pub(crate) struct Running {
     pub authority: Arc<Authority>,
     /// Knows the secrets of the manifests.
     pub redactor: Redactor,
+    /// Knows those of every scenario too, since they all share the webhooks' logs.
+    pub log_redactor: Mutex<Redactor>,
     /// Part of each scenario's namespace.
     pub id: String,
     /// Held for reading by each scenario, and for writing by one that runs alone.
@@ -128,6 +130,7 @@ impl Running {
             webhooks,
             cluster,
             authority,
+            log_redactor: Mutex::new(redactor.clone()),
             redactor,
             id,
             gate,

@@ -25,6 +25,7 @@ use crate::{
     input::Place,
     install::{self, Undo},
     object::{self, Fields},
+    runtime::lock,
     scenario::{Action, Expect, NAMESPACE, Outcome, Patch, Step, Subject, Verb},
     transcript::{Record, Redactor},
 };
@@ -159,6 +160,7 @@ impl Session {
             if action.verb == Verb::Update { api.find(&request::path(action, &located)).await? } else { None };
         let record = Record { name: name.map(str::to_owned), ..self.exchange(action, &located, current).await? };
         self.redactor.learn(&record);
+        lock(&self.environment.log_redactor).learn_secrets_from(&self.redactor);
         if let Some(stored) = &record.object {
             if located.name.is_empty() {
                 stored.name().clone_into(&mut located.name);
@@ -185,6 +187,8 @@ impl Session {
         if action.verb != Verb::Patch {
             installer.prepare(&mut sent, &Place::default(), false)?;
         }
+        // Before it is sent, since a step beside this one may fail and show the log at any moment.
+        lock(&self.environment.log_redactor).learn_secrets(&sent, &located.resource.kind);
         let manager = installer.tenancy.as_ref().map_or(api::USER.to_owned(), install::Tenancy::manager);
         let request = request::build(action, located, &sent, &manager);
 
@@ -225,6 +229,7 @@ impl Session {
             .into_iter()
             .filter_map(|index| self.environment.webhooks.get(index))
             .flat_map(crate::webhook::Webhook::diagnosis)
+            .map(|log| lock(&self.environment.log_redactor).text(&log))
             .collect()
     }
 }

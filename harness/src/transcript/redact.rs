@@ -98,6 +98,10 @@ impl Redactor {
         }
     }
 
+    pub fn learn_secrets_from(&mut self, other: &Self) {
+        other.secrets.pairs.iter().for_each(|(from, to)| self.secrets.insert(from.clone(), to.clone()));
+    }
+
     fn learn_id(&mut self, id: &str, alias: &str) {
         if id.len() >= SHORTEST_SOUGHT {
             self.names.insert(id.to_owned(), alias.to_owned());

@@ -37,6 +37,15 @@ fn a_webhook_that_crashes_never_passes_as_a_denial() {
 }
 
 #[test]
+fn a_webhooks_log_hides_the_secrets_of_other_scenarios() {
+    let project = Project::gadget();
+    project.edit("admitkit.yaml", "command: [", r#"command: [sh, -c, 'echo saw open-sesame; exec "$@"', sh, "#);
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: open-sesame}}";
+    project.scenario("a", &format!("steps: [{{create: {secret}}}]")).scenario("b", "steps: [{create: GADGET}]");
+    project.run_with("BUG", "exit", &["test", "--update", "--jobs=1"]).exits(1).says("| saw {masked}").lacks("sesame");
+}
+
+#[test]
 fn a_webhook_that_cannot_start_is_named_with_its_last_words() {
     for (entry, message) in [
         (
