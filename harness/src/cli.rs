@@ -111,7 +111,7 @@ async fn dispatch(Arguments { command, cluster, .. }: Arguments) -> Result<Exit,
     let print = |text: &[u8]| Ok(std::io::stdout().write_all(text).map_or(Exit::Failed, |()| Exit::Passed));
     match command {
         Command::Test(test) if test.watch => Signals::listen().race(Box::pin(watch::watch(&cluster, &test))).await?,
-        Command::Test(test) => Signals::listen().race(test::test(&cluster, &test)).await?,
+        Command::Test(test) => Signals::listen().race(Box::pin(test::test(&cluster, &test))).await?,
         Command::Exec { command } => exec::exec(&cluster, &command, Signals::listen()).await,
         Command::Audit(options) => Signals::listen().race(hunt::audit(&cluster, &options)).await?,
         Command::Fuzz { hunt, seed, cases } => {
