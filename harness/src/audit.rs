@@ -17,7 +17,7 @@ use std::{
     sync::Arc,
 };
 
-use self::explanation::explanation;
+pub(crate) use self::explanation::{explanation, obstacle};
 use crate::{
     config::{Check, word},
     environment::{Error, Running},
@@ -140,11 +140,6 @@ impl Audit {
             finding.reproducer = Some(reproducer);
             self.essential.insert((check, culprit.to_owned()), essential);
         }
-    }
-
-    /// Why a check that tried nothing could not apply.
-    pub fn obstacle(check: Check) -> &'static str {
-        explanation::obstacle(check)
     }
 }
 

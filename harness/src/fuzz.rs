@@ -15,6 +15,8 @@ use serde_json::Value;
 use self::generator::Generator;
 pub(crate) use self::target::Target;
 use crate::{
+    audit,
+    config::Check,
     environment::{Error, Running},
     finding::{self, Finding, breakage, continued, expecting, second_pass, second_pass_step, set_up, unless_mistaken},
     object::Fields,
@@ -34,8 +36,6 @@ const BROKEN: &str = "A valid object makes the hook's call fail, so the request 
                       through unchecked. Handle this input, and answer with a verdict.";
 const PROTOCOL: &str = "A valid object gets an answer that the API server cannot use, so the request fails. Patch only \
                         paths that exist in this object, and answer as the protocol demands.";
-const SECOND_PASS: &str = "The hook changes its own output, so a reinvocation, an update or a restore applies the change \
-                           twice. Make each change only if it is not there yet.";
 const MADE_INVALID: &str = "The hook's change turns a valid object into one that the API server refuses, with an error \
                             about fields that the user never wrote. Check what you copy, or refuse with your own message.";
 
@@ -55,7 +55,6 @@ pub(crate) struct Fuzzer {
     /// With the index of the target.
     pub findings: Vec<(usize, Finding)>,
     seed: u64,
-    known: Vec<Symptom>,
 }
 
 /// What makes two failures the same: the kind of failure, the hook, and the cause.
@@ -69,7 +68,7 @@ struct Failure {
 
 impl Fuzzer {
     pub fn new(targets: Vec<Target>, seed: u64) -> Self {
-        Self { tallies: vec![Tally::default(); targets.len()], targets, findings: Vec::new(), seed, known: Vec::new() }
+        Self { tallies: vec![Tally::default(); targets.len()], targets, findings: Vec::new(), seed }
     }
 
     pub fn total(&self) -> Tally {
@@ -171,16 +170,24 @@ impl Fuzzer {
         for (Failure { symptom, explanation, .. }, scenario) in failures {
             let tried: &mut usize = tries.entry(symptom.clone()).or_default();
             *tried += 1;
-            if self.known.contains(&symptom) || *tried > CANDIDATES_EACH {
+            let (name, culprit, evidence) = symptom;
+            let is_same =
+                |known: &Finding| known.name == name && known.culprit == culprit && known.evidence == evidence;
+            if self.findings.iter().any(|(_, known)| is_same(known)) || *tried > CANDIDATES_EACH {
                 continue;
             }
             let Some(reproducer) = finding::minimise(environment, scenario, 1).await? else { continue };
-            let (name, culprit, evidence) = (symptom.0.to_owned(), symptom.1.clone(), symptom.2.clone());
             self.findings.push((
                 index,
-                Finding { name, culprit, explanation, evidence, is_advice: false, reproducer: Some(reproducer) },
+                Finding {
+                    name: name.to_owned(),
+                    culprit,
+                    explanation,
+                    evidence,
+                    is_advice: false,
+                    reproducer: Some(reproducer),
+                },
             ));
-            self.known.push(symptom);
         }
         Ok(())
     }
@@ -224,7 +231,7 @@ async fn examine(
             let step = second_pass_step(session, &action, &again, &pointer);
             return Ok(Some(Failure {
                 symptom: ("idempotence", call.hook.clone(), evidence),
-                explanation: SECOND_PASS,
+                explanation: audit::explanation(Check::Idempotence, false),
                 step,
             }));
         }

@@ -30,6 +30,11 @@ pub struct Resource {
 pub struct Discovery(pub Vec<Arc<Resource>>);
 
 impl Resource {
+    /// The plural, with its group if it has one.
+    pub fn full_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group).trim_end_matches('.').to_owned()
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }

@@ -38,7 +38,7 @@ pub fn is_checked(probe: &Probe, located: &Located, operation: &str) -> bool {
 
 /// Another request about the object, or with an empty name its collection, by the same user.
 pub fn about(probe: &Probe, verb: Verb, original: &Action, located: &Located, name: &str) -> Action {
-    let kind = [located.resource.plural.as_str(), &located.resource.group].join(".").trim_end_matches('.').to_owned();
+    let kind = located.resource.full_name();
     let namespace = located.namespace.replace(&probe.session.namespace, NAMESPACE);
     let namespace = Some(namespace).filter(|namespace| !namespace.is_empty() && namespace != NAMESPACE);
     Action {

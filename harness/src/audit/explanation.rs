@@ -61,6 +61,7 @@ pub fn explanation(check: Check, is_advice: bool) -> &'static str {
     }
 }
 
+/// Why a check that tried nothing could not apply.
 pub fn obstacle(check: Check) -> &'static str {
     match check {
         Check::Protocol => "no scenario reaches a hook",

@@ -28,10 +28,7 @@ pub async fn check(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> Re
         return Ok(());
     }
     let project = probe.session.environment.project.clone();
-    let crds = project
-        .manifests
-        .objects()
-        .filter(|crd| crd.is_crd() && crd.name() == format!("{}.{}", resource.plural, resource.group));
+    let crds = project.manifests.objects().filter(|crd| crd.is_crd() && crd.name() == resource.full_name());
     let version = crds.flat_map(|crd| crd.items("/spec/versions")).find(|version| version["name"] == resource.version);
     let path = version.map_or(".spec.replicas", |version| version.text("/subresources/scale/specReplicasPath"));
     let patch = about(probe, Verb::Patch, action, &located, stored.name());

@@ -12,7 +12,7 @@ use super::{
     run::{self, Events, Work},
 };
 use crate::{
-    audit::{Audit, CHECKS},
+    audit::{Audit, CHECKS, obstacle},
     config::{Waiver, word},
     environment::{Error, Extras, Running},
     event::{Case, End, Event, Status},
@@ -115,7 +115,7 @@ impl Work for Auditing {
             if cases.is_empty() {
                 let (status, note) = match tried.get(&check) {
                     Some(count) => (Status::Passed, format!("{count} tried")),
-                    None => (Status::Skipped, Audit::obstacle(check).to_owned()),
+                    None => (Status::Skipped, obstacle(check).to_owned()),
                 };
                 cases.push(Case {
                     id: word(check),

@@ -51,9 +51,7 @@ impl<'a> Generator<'a> {
             return (Action::on(Verb::Create, Subject::Object(object)), None);
         };
         let subject = if verb == Verb::Delete {
-            let kind =
-                [&*self.target.resource.plural, &self.target.resource.group].join(".").trim_end_matches('.').to_owned();
-            Subject::Named { kind, name: chosen.1.name().to_owned() }
+            Subject::Named { kind: self.target.resource.full_name(), name: chosen.1.name().to_owned() }
         } else {
             // The stored form, since some kinds refuse an update that lacks what the server filled in.
             let mut object = chosen.1.clone();

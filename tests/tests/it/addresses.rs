@@ -1,12 +1,23 @@
 //! No way for a create to end loses an address.
 
-use admitkit::{Environment, Namespace, Result};
+use admitkit::{Builder, Environment, Namespace, Result};
 use admitkit_tests::{CLAIMS, address, balancer, project, send, tenant};
 use serde_json::{Value, json};
 
 use crate::{eventually, list};
 
 const POOL: &str = "10.0.0.1-10.0.0.9";
+
+fn with_flag(flag: &str) -> Builder {
+    project().command([
+        "target/debug/admitkit-webhook",
+        "--host=127.0.0.1",
+        "--port={port}",
+        "--health-port={port:health}",
+        "--cert-dir={certDir}",
+        flag,
+    ])
+}
 
 async fn allocate(namespace: &Namespace, name: &str) -> Result<String> {
     Ok(address(&namespace.create(&balancer(name, &json!({}))).await?))
@@ -90,15 +101,7 @@ async fn restarts_forget_nothing() -> Result<()> {
 
 #[tokio::test]
 async fn a_claim_goes_with_its_balancer_and_the_finalizer_can_be_removed_for_it() -> Result<()> {
-    let flags = [
-        "--host=127.0.0.1",
-        "--port={port}",
-        "--health-port={port:health}",
-        "--cert-dir={certDir}",
-        "--remove-finalizers",
-    ];
-    let builder = project().command([&["target/debug/admitkit-webhook"], &flags[..]].concat());
-    let environment = builder.manifests("../webhook/kind/finalizers.yaml").start().await?;
+    let environment = with_flag("--remove-finalizers").manifests("../webhook/kind/finalizers.yaml").start().await?;
     let namespace = tenant(&environment, POOL).await?;
     allocate(&namespace, "a").await?;
     namespace.delete("lb/a").await?.assert_allowed();
@@ -109,14 +112,7 @@ async fn a_claim_goes_with_its_balancer_and_the_finalizer_can_be_removed_for_it(
 
 #[tokio::test]
 async fn metrics_count_a_pools_use_and_logs_hold_no_tunnel_key() -> Result<()> {
-    let flags = [
-        "--host=127.0.0.1",
-        "--port={port}",
-        "--health-port={port:health}",
-        "--cert-dir={certDir}",
-        "--log-level=trace",
-    ];
-    let environment = project().command([&["target/debug/admitkit-webhook"], &flags[..]].concat()).start().await?;
+    let environment = with_flag("--log-level=trace").start().await?;
     let namespace = tenant(&environment, POOL).await?;
     let created = namespace.create(&balancer("a", &json!({"upstream-clusters": ["east"]}))).await?;
     let key = created.object()["spec"]["tunnel-key"].as_str().unwrap();
