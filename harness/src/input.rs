@@ -6,9 +6,10 @@ mod typed;
 mod yaml;
 
 use std::{
+    collections::HashSet,
     fmt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 pub(crate) use self::{
@@ -21,6 +22,7 @@ pub(crate) use self::{
 struct Source {
     name: String,
     text: String,
+    lines: OnceLock<locate::Lines>,
 }
 
 /// A value's place in a file. Its line is looked up only when someone asks.
@@ -34,7 +36,7 @@ pub(crate) struct Place {
 impl Place {
     /// A whole file, or something else with a name but no lines.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { source: Arc::new(Source { name: name.into(), text: String::new() }), ..Self::default() }
+        Self { source: Arc::new(Source { name: name.into(), ..Source::default() }), ..Self::default() }
     }
 
     pub fn at(&self, key: impl fmt::Display) -> Self {
@@ -53,7 +55,7 @@ impl Place {
     }
 
     pub fn line(&self) -> Option<usize> {
-        locate::line(&self.source.text, self.document, &self.path)
+        self.source.lines.get_or_init(|| locate::Lines::of(&self.source.text)).find(self.document, &self.path)
     }
 
     pub fn problem(&self, message: impl fmt::Display) -> Problem {
@@ -69,7 +71,7 @@ impl fmt::Display for Place {
 }
 
 /// One mistake, or one failed check, at a line of a user's file.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Problem {
     pub(crate) file: String,
     pub(crate) line: Option<usize>,
@@ -100,12 +102,12 @@ impl fmt::Display for Problem {
 
 /// Every mistake that was found in the input.
 #[derive(Clone, Debug, Default)]
-pub struct Problems(pub(crate) Vec<Problem>);
+pub struct Problems(pub(crate) Vec<Problem>, HashSet<Problem>);
 
 impl Problems {
     pub(crate) fn add(&mut self, problem: Problem) {
         // A fixture's mistake is met once for each scenario that uses it.
-        if !self.0.contains(&problem) {
+        if self.1.insert(problem.clone()) {
             self.0.push(problem);
         }
     }
@@ -121,7 +123,7 @@ impl Problems {
 
 impl From<Problem> for Problems {
     fn from(problem: Problem) -> Self {
-        Self(vec![problem])
+        Self(vec![problem.clone()], [problem].into())
     }
 }
 

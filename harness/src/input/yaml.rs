@@ -44,7 +44,7 @@ pub fn parse(name: String, bytes: Vec<u8>) -> Result<Vec<Document>, Problem> {
         return Err(whole.problem(format_args!("it is larger than {} MiB", LARGEST_FILE >> 20)).help("split it"));
     }
     let text = String::from_utf8(bytes).map_err(|_| whole.problem("it is not UTF-8 text").help("save it as UTF-8"))?;
-    let source = Arc::new(Source { name, text });
+    let source = Arc::new(Source { name, text, ..Source::default() });
     let mut documents = Vec::new();
     let mut allowance = source.text.len() * ALIAS_NODES_PER_BYTE + ALIAS_ALLOWANCE;
     for (document, value) in serde_saphyr::iter_from_str_with_options(&source.text, options()).enumerate() {

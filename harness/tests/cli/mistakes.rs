@@ -31,6 +31,15 @@ fn all_are_told_at_once() {
 }
 
 #[test]
+fn each_of_thousands_has_its_line() {
+    let project = Project::bare();
+    let steps = "  - get: ns/a\n    expect: &same {code: 200}\n    dryrun: true\n  - {get: ns/a, expect: *same}\n";
+    let output = refused(project.scenario("a", &format!("steps:\n{}", steps.repeat(2000))));
+    let lines = output.text.lines().filter_map(|line| line.split_once("a.yaml:")?.1.split(':').next()?.parse().ok());
+    assert_eq!(lines.collect::<Vec<usize>>(), (1..=2000).map(|step| 4 * step).collect::<Vec<_>>());
+}
+
+#[test]
 fn names_are_checked_against_the_manifests() {
     let project = Project::gadget();
     let steps = "steps:\n  - create: {apiVersion: example.com/v1, kind: Gadgit}\n    expect: {hooks: chek.gadget.example.com}\n";
