@@ -10,13 +10,15 @@ use std::{
 use super::{Error, Webhook, command};
 use crate::{
     config::{Entry, fill},
-    process::{Child, Port, Watch},
+    process::{Child, Janitor, Port, Watch},
     runtime::{Poll, lock},
 };
 
 /// Enough for a JVM, or a `go run` that compiles first.
 const START_TIME: Duration = Duration::from_mins(1);
 const PROBE_TIME: Duration = Duration::from_secs(5);
+/// A daemon leaves its process group, but keeps the `TMPDIR` that only this replica has. Without /proc none is found.
+const KILL_DAEMONS: &str = r#"kill -9 $(grep -lzxF "TMPDIR=$1" /proc/[0-9]*/environ | cut -d/ -f3)"#;
 
 pub struct Replica {
     name: String,
@@ -27,6 +29,7 @@ pub struct Replica {
     /// Where the tap finds it.
     pub base: String,
     child: Mutex<Option<Child>>,
+    _janitor: Janitor,
 }
 
 impl Replica {
@@ -34,6 +37,7 @@ impl Replica {
         let temp_dir = folder.join(index.to_string());
         let mut replica = Self {
             name,
+            _janitor: Janitor::new(KILL_DAEMONS, &[temp_dir.as_os_str()])?,
             temp_dir,
             values: BTreeMap::new(),
             _ports: Vec::new(),

@@ -71,6 +71,15 @@ fn a_webhook_that_cannot_start_is_named_with_its_last_words() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_webhook_that_becomes_a_daemon_is_stopped_too() {
+    let daemon = "setsid sh -c 'touch detached; exec sleep 600' & until [ -e detached ]; do :; done";
+    let project = with_command(&format!(r#"command: [sh, -c, "{daemon}", "{{port}}"]"#));
+    project.run(&["test"]).exits(3).says("webhook ended (exit status: 0)");
+    project.becomes_clean();
+}
+
+#[test]
 fn a_taken_port_is_not_mistaken_for_the_webhook() {
     let stranger = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = stranger.local_addr().unwrap().port();
