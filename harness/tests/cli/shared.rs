@@ -129,7 +129,7 @@ fn what_is_someone_elses_is_never_changed() {
     held.run.finish();
     let versions = || {
         cluster
-            .sh("kubectl get crd/gadgets.example.com gadget/a -o 'jsonpath={..resourceVersion}'")
+            .sh("kubectl get crd/gadgets.example.com gadget/a -o 'jsonpath={.items[*].metadata.resourceVersion}'")
             .exits(0)
             .text
             .clone()
