@@ -37,6 +37,10 @@ jobs:
         env:
           BACKEND: ${{ matrix.backend }}
           KUBERNETES: ${{ matrix.kubernetes }}
+      - run: cargo test --workspace --test cli seeds::give
+        if: ${{ matrix.backend == 'local' }}
+        env:
+          KUBERNETES_VERSION: ${{ matrix.kubernetes }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -147,6 +147,14 @@ impl Cluster {
         }
     }
 
+    /// Stores what a start from a seed still lacks. Any write that comes too early waits 100 ms, so this comes late.
+    pub async fn complete_seed(&self) -> Result<(), api::Error> {
+        match &self.owned {
+            Owned::Local(plane) => plane.publish_authority(&self.api).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Starts `local`'s optional controllers. They read discovery once, so this follows the CRDs.
     pub async fn start_controllers(&self) -> Result<(), Error> {
         match &self.owned {

@@ -149,7 +149,7 @@ impl Installer {
         self.put_crds(&plan.converting_crds).await?;
         let crds = plan.crds.iter().chain(&plan.converting_crds).map(|crd| &crd.value).collect();
         tokio::try_join!(self.await_crds(crds), self.await_rights(0))?;
-        self.put_all(&plan.fixtures).await?;
+        tokio::try_join!(self.put_all(&plan.fixtures), async { Ok(cluster.complete_seed().await?) })?;
         self.put_policies(&plan.late_policies).await
     }
 

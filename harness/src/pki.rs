@@ -28,7 +28,15 @@ pub fn install_provider() {
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which a test's connections do not need")]
 fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The default order starts with P-384, which costs each new connection a millisecond.
+    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1], ..default_provider() }
+}
+
+/// On P-256, for which Go has assembly. The API server checks a client's certificate in each request, and on rcgen's
+/// default curve that takes longer than the request itself.
+pub fn key() -> Result<KeyPair, Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams, Error> {
@@ -43,7 +51,7 @@ impl Authority {
         let mut params = params("admitkit authority", Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        CertifiedIssuer::self_signed(params, KeyPair::generate()?).map(Self)
+        CertifiedIssuer::self_signed(params, key()?).map(Self)
     }
 
     pub fn pem(&self) -> String {
@@ -66,7 +74,7 @@ impl Authority {
         params.extended_key_usages = vec![usage];
         // Python's default verification, from 3.13 on, wants this.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = key()?;
         Ok(Identity { certificate: params.signed_by(&key, &self.0)?, key })
     }
 }
@@ -79,7 +87,8 @@ impl Identity {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)?;
-        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        // What the API server speaks to a Service. Its HTTP/2 client also costs more for each call.
+        config.alpn_protocols = vec![b"http/1.1".into()];
         Ok(Arc::new(config).into())
     }
 }

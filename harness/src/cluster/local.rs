@@ -18,11 +18,11 @@ use tokio::process::Command;
 use self::{etcd::Etcd, seed::Seed};
 use super::{Cluster, Error, Owned, Route, first_answer, fully_started};
 use crate::{
-    api::{self, Access, Request},
+    api::{self, Access, Api, Request},
     binaries::{self, Tool},
     config::Config,
     object::Fields,
-    pki::Authority,
+    pki::{self, Authority},
     process::{Child, Exit, Port, Tail},
 };
 
@@ -58,6 +58,8 @@ pub struct ControlPlane {
     controllers: OnceLock<Child>,
     folder: PathBuf,
     foundation: Seed,
+    /// Its certificate, as PEM.
+    authority: String,
     _port: Port,
 }
 
@@ -86,6 +88,8 @@ pub async fn start(config: &Config, folder: &Path, authority: &Authority, founda
     command.args(flags).arg(format!("--secure-port={}", port.number)).current_dir(folder);
     // Fewer collections save a tenth of the start, for twice the memory.
     command.env("GOGC", std::env::var_os("GOGC").unwrap_or("400".into()));
+    // The server dials itself dozens of times as it starts, and nobody reads its heap profile. Later settings win.
+    command.env("GODEBUG", format!("tlsmlkem=0,memprofilerate=0,{}", std::env::var("GODEBUG").unwrap_or_default()));
     let mut spawn = || Child::spawn("kube-apiserver", &mut command, &folder.join("kube-apiserver.log"));
     let early =
         stored.as_ref().is_none_or(|(keys, _)| keys.len() <= LARGEST_CONCURRENT_SEED).then(&mut spawn).transpose()?;
@@ -102,6 +106,7 @@ pub async fn start(config: &Config, folder: &Path, authority: &Authority, founda
         controllers: OnceLock::new(),
         folder: folder.into(),
         foundation,
+        authority: authority.pem(),
         _port: port,
     };
     let cluster = Cluster::new(access, vec![Route::loopback()], Owned::Local(plane.into())).await?;
@@ -123,7 +128,7 @@ pub async fn start(config: &Config, folder: &Path, authority: &Authority, founda
 
 fn write_credentials(folder: &Path, authority: &Authority, port: u16) -> Result<Access, Error> {
     let (server, admin) = (authority.server([])?, authority.client(api::USER, "system:masters")?);
-    let accounts = rcgen::KeyPair::generate()?;
+    let accounts = pki::key()?;
     for (name, pem) in [
         ("ca.crt", authority.pem()),
         ("server.crt", server.certificate.pem()),
@@ -145,6 +150,13 @@ fn write_credentials(folder: &Path, authority: &Authority, port: u16) -> Result<
 impl ControlPlane {
     pub async fn remember(&self) {
         self.foundation.save(self.etcd.dump().await);
+    }
+
+    /// No seed can hold this run's authority, and the server might publish it only after a webhook has looked for it.
+    pub async fn publish_authority(&self, api: &Api) -> Result<(), api::Error> {
+        let data = json!({"client-ca-file": self.authority});
+        let published = json!({"metadata": {"name": "extension-apiserver-authentication"}, "data": data});
+        api.send(Request::post("/api/v1/namespaces/kube-system/configmaps", &published)).await?.unless(&[409]).map(drop)
     }
 
     pub async fn start_controllers(&self, cluster: &Cluster) -> Result<(), Error> {

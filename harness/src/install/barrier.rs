@@ -130,15 +130,10 @@ impl Installer {
         Ok(())
     }
 
-    async fn number_namespace(&self, number: u64) -> Result<Value, Error> {
-        let labels = json!({PROBE_LABEL: number.to_string()});
-        self.api
-            .call(Request::merge(
-                format!("/api/v1/namespaces/{}", self.barrier.name),
-                &json!({"metadata": {"labels": labels}}),
-            ))
-            .await?;
-        Ok(json!({"matchLabels": labels}))
+    async fn label_namespace(&self, labels: &Value) -> Result<(), Error> {
+        let path = format!("/api/v1/namespaces/{}", self.barrier.name);
+        self.api.call(Request::merge(path, &json!({"metadata": {"labels": labels}}))).await?;
+        Ok(())
     }
 
     /// Proves registrations, and the namespace labels that their selectors read.
@@ -146,14 +141,14 @@ impl Installer {
         let Some(listener) = self.listener.get() else { return Ok(()) };
         let mut number = self.barrier.number.lock().await;
         *number += 1;
-        let namespaces = self.number_namespace(*number).await?;
+        let labels = json!({PROBE_LABEL: number.to_string()});
         let names = ["mutating", "validating"].map(|phase| format!("{phase}-{number}"));
         let markers = [MUTATING, VALIDATING].into_iter().zip(&names).map(|(kind, name)| {
             let mut hook = self.marker_hook(name, listener);
-            hook["namespaceSelector"] = namespaces.clone();
+            hook["namespaceSelector"] = json!({"matchLabels": labels});
             self.registration(kind, &[hook])
         });
-        self.write_markers(markers.collect::<Vec<_>>()).await?;
+        tokio::try_join!(self.label_namespace(&labels), self.write_markers(markers.collect::<Vec<_>>()))?;
         let have_fired = |_: &Reply| names.iter().all(|name| self.tap.has_seen(name));
         self.api
             .until("the registrations to take effect", self.barrier.probe(&self.barrier.name, 0), have_fired)
@@ -169,9 +164,7 @@ impl Installer {
         let labels =
             json!({"pod-security.kubernetes.io/warn": "baseline", "pod-security.kubernetes.io/warn-version": version});
         let name = &self.barrier.name;
-        self.api
-            .call(Request::merge(format!("/api/v1/namespaces/{name}"), &json!({"metadata": {"labels": labels}})))
-            .await?;
+        self.label_namespace(&labels).await?;
         let template = json!({"spec": {"hostNetwork": true, "containers": [{"name": "probe", "image": "probe"}]}});
         let probe = json!({"metadata": {"name": "admitkit-probe"}, "template": template});
         let probe = Request::post(format!("/api/v1/namespaces/{name}/podtemplates"), &probe).with("dryRun", "All");

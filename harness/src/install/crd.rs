@@ -1,11 +1,12 @@
 //! Installs CRDs so that their first create does not stall.
 //!
-//! The API server sleeps 2 s in each create of a kind that was established in the last seconds. So a CRD is stored
-//! with no version served, its `Established` condition is moved into the past, and only then is it served: whoever
-//! sees it served also sees the old date.
+//! The API server sleeps 2 s in each create of a kind that was established in the last seconds. So the
+//! `Established` conditions are moved into the past. One CRD is stored with no version served, and is served only after
+//! that: the server learns of CRDs in order, so once it serves this one it also has the old dates.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Error, Installer, each};
@@ -17,13 +18,35 @@ use crate::{
 };
 
 const LONG_AGO: &str = "2000-01-01T00:00:00Z";
+/// The server looks at the last two seconds, and its dates are rounded down.
+const FRESH_SECONDS: i64 = 3;
+
+/// A CRD's `Established` condition.
+struct Established {
+    path: String,
+    /// Among its conditions.
+    index: usize,
+    /// By the server's clock.
+    second: i64,
+}
 
 fn path(name: &str) -> String {
     format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", api::encode(name))
 }
 
-fn condition<'a>(crd: &'a Value, kind: &str) -> Option<(usize, &'a Value)> {
-    crd.items("/status/conditions").iter().enumerate().find(|(_, condition)| condition["type"] == kind)
+fn condition<'a>(crd: &'a Value, kind: &str, status: &str) -> Option<(usize, &'a Value)> {
+    let mut conditions = crd.items("/status/conditions").iter().enumerate();
+    conditions.find(|(_, condition)| condition["type"] == kind && condition["status"] == status)
+}
+
+/// Stops serving every version, and gives the patch that undoes this.
+fn hold_back(crd: &mut Value) -> Value {
+    let versions = crd["spec"]["versions"].as_array_mut().into_iter().flatten().enumerate();
+    let hold = |(index, version): (usize, &mut Value)| {
+        version["served"] = false.into();
+        json!({"op": "replace", "path": format!("/spec/versions/{index}/served"), "value": true})
+    };
+    versions.filter(|(_, version)| version["served"] == true).map(hold).collect()
 }
 
 fn served(crd: &Value) -> impl Iterator<Item = &str> {
@@ -32,51 +55,52 @@ fn served(crd: &Value) -> impl Iterator<Item = &str> {
 
 impl Installer {
     pub(super) async fn put_crds(&self, crds: &[Document]) -> Result<(), Error> {
-        each(crds, |crd| self.put_crd(crd)).await
-    }
-
-    async fn put_crd(&self, document: &Document) -> Result<(), Error> {
         // Other runs compare a shared CRD with theirs, and must never find it half made.
-        let is_staged = self.tenancy.is_none();
-        let mut staged = document.clone();
-        let mut serve = Vec::new();
-        if let Some(Value::Array(versions)) = staged.value.pointer_mut("/spec/versions").filter(|_| is_staged) {
-            for (index, version) in versions.iter_mut().enumerate().filter(|(_, version)| version["served"] == true) {
-                version["served"] = false.into();
-                serve.push(json!({"op": "replace", "path": format!("/spec/versions/{index}/served"), "value": true}));
-            }
+        let held = crds.iter().rposition(|crd| self.tenancy.is_none() && served(&crd.value).next().is_some());
+        let mut crds = crds.to_vec();
+        let release = held.map(|index| (path(crds[index].value.name()), hold_back(&mut crds[index].value)));
+        let ours = &Mutex::new(Vec::new());
+        each(&crds, |crd| async move {
+            let is_ours = self.put(crd).await?;
+            lock(ours).extend(is_ours.then_some(crd));
+            Ok(())
+        })
+        .await?;
+
+        // The API server establishes them one by one, and asking about several at once would only slow that down.
+        let (ours, mut established) = (std::mem::take(&mut *lock(ours)), Vec::new());
+        for Document { value, place } in ours {
+            let refused = |cause| place.problem(format_args!("this CRD's names are not accepted: {cause}"));
+            established.push(self.await_established(&path(value.name())).await?.map_err(refused)?);
         }
-        if self.put(&staged).await? {
-            let path = path(document.value.name());
-            if let Some(refusal) = self.backdate(&path).await? {
-                return Err(document
-                    .place
-                    .problem(format_args!("this CRD's names are not accepted: {refusal}"))
-                    .into());
-            }
-            if is_staged {
-                self.api.call(json_patch(&path, &serve.into())).await?;
-            }
+        let newest = established.iter().map(|crd| crd.second).max().unwrap_or_default();
+        established.retain(|crd| newest - crd.second < FRESH_SECONDS);
+        each(&established, |crd| self.backdate(crd)).await?;
+        if let Some((path, patch)) = release {
+            self.api.call(json_patch(&path, &patch)).await?;
         }
         Ok(())
     }
 
     /// Waits until the CRD is established, or gives the reason why it never will be.
-    async fn backdate(&self, path: &str) -> Result<Option<String>, Error> {
-        let has = |crd: &Value, kind, status| {
-            condition(crd, kind).is_some_and(|(_, condition)| condition["status"] == status)
+    async fn await_established(&self, path: &str) -> Result<Result<Established, String>, Error> {
+        let is_decided = |reply: &Reply| {
+            condition(&reply.body, "Established", "True").or(condition(&reply.body, "NamesAccepted", "False")).is_some()
         };
-        let is_decided =
-            |reply: &Reply| has(&reply.body, "Established", "True") || has(&reply.body, "NamesAccepted", "False");
         let crd = self.api.until("a CRD to be established", Request::get(path), is_decided).await?.body;
-        match condition(&crd, "Established").filter(|_| has(&crd, "Established", "True")) {
-            Some((index, _)) => {
-                let date = json!([{"op": "replace", "path": format!("/status/conditions/{index}/lastTransitionTime"), "value": LONG_AGO}]);
-                self.api.call(json_patch(&format!("{path}/status"), &date)).await?;
-                Ok(None)
-            }
-            None => Ok(condition(&crd, "NamesAccepted").map(|(_, condition)| condition.text("/message").to_owned())),
-        }
+        let Some((index, established)) = condition(&crd, "Established", "True") else {
+            let refusal = condition(&crd, "NamesAccepted", "False").map(|(_, refusal)| refusal.text("/message"));
+            return Ok(Err(refusal.unwrap_or_default().to_owned()));
+        };
+        let second = established.text("/lastTransitionTime").parse().map(Timestamp::as_second).unwrap_or_default();
+        Ok(Ok(Established { path: path.to_owned(), index, second }))
+    }
+
+    async fn backdate(&self, Established { path, index, .. }: &Established) -> Result<(), Error> {
+        let date = format!("/status/conditions/{index}/lastTransitionTime");
+        let patch = json!([{"op": "replace", "path": date, "value": LONG_AGO}]);
+        self.api.call(json_patch(&format!("{path}/status"), &patch)).await?;
+        Ok(())
     }
 
     /// Waits until discovery lists each CRD and its storage answers, so that a webhook's first watch does too.
@@ -102,7 +126,8 @@ impl Installer {
         let path = path(name);
         match self.api.find(&path).await? {
             Some(crd) if crd["metadata"]["deletionTimestamp"].is_null() => {
-                if self.backdate(&path).await?.is_none() {
+                if let Ok(established) = self.await_established(&path).await? {
+                    self.backdate(&established).await?;
                     self.await_crds(vec![&crd]).await?;
                     self.await_crd_cache().await?;
                 }

@@ -11,6 +11,7 @@ mod language;
 mod mistakes;
 mod project;
 mod reports;
+mod seeds;
 mod shared;
 mod snapshots;
 mod watch;

@@ -53,8 +53,10 @@ fn write_credentials(kubeconfig: &str) -> Result<()> {
     };
     let mut authority = named("stand-in", &[])?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let (server_key, admin_key) = (KeyPair::generate()?, KeyPair::generate()?);
+    // The curve that k3s uses.
+    let key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
+    let authority = CertifiedIssuer::self_signed(authority, key()?)?;
+    let (server_key, admin_key) = (key()?, key()?);
     let host = fs::read_to_string("/etc/hostname")?;
     let server = named("server", &["127.0.0.1", "localhost", host.trim()])?.signed_by(&server_key, &authority)?;
     let mut admin = named("system:admin", &[])?;

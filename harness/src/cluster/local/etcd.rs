@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -35,6 +36,9 @@ const NOT_DUMPED: [&str; 4] = [
     "/registry/configmaps/kube-system/extension-apiserver-authentication",
 ];
 
+/// Enough to keep etcd busy.
+const CONCURRENT_READS: usize = 8;
+
 pub struct Etcd {
     pub process: Child,
     gateway: reqwest::Client,
@@ -45,6 +49,8 @@ impl Etcd {
         let mut command = Command::new(program);
         // etcd reads any ETCD_* variable as a flag.
         command.args(FLAGS).current_dir(folder).env_clear().env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        // Its heap is small, so collecting it less often costs little memory.
+        command.env("GOGC", "400");
         let process = Child::spawn("etcd", &mut command, &folder.join("etcd.log"))?;
         let client = reqwest::Client::builder().unix_socket(folder.join("etcd:0")).tls_certs_only([]).timeout(PATIENCE);
         Ok(Self { process, gateway: client.build().map_err(std::io::Error::other)? })
@@ -60,19 +66,25 @@ impl Etcd {
 
     /// The transaction that writes the present keys into an etcd, but only into one that has none yet.
     pub async fn dump(&self) -> Option<Vec<u8>> {
-        let range = self.post("range", Self::registry().to_string()).await.ok()?;
+        let mut keys = Self::registry();
+        keys["keys_only"] = true.into();
+        let keys = self.post("range", keys.to_string()).await.ok()?;
         let is_dumped = |pair: &&Value| {
             let key = STANDARD.decode(pair.text("/key")).unwrap_or_default();
             !NOT_DUMPED.iter().any(|prefix| key.starts_with(prefix.as_bytes()))
         };
-        let puts = range
-            .items("/kvs")
-            .iter()
-            .filter(is_dumped)
-            .map(|kv| json!({"request_put": {"key": kv["key"], "value": kv["value"]}}));
+        // The gateway passes on no answer of more than 4 MiB, so the values come one by one.
+        let put = async |pair: &Value| {
+            let range = json!({"key": pair["key"], "revision": keys["header"]["revision"]});
+            let range = self.post("range", range.to_string()).await?;
+            reqwest::Result::Ok(json!({"request_put": {"key": pair["key"], "value": range["kvs"][0]["value"]}}))
+        };
+        let puts: Vec<_> = keys.items("/kvs").iter().filter(is_dumped).map(put).collect();
+        let puts: Vec<_> = stream::iter(puts).buffered(CONCURRENT_READS).try_collect().await.ok()?;
         let mut is_empty = Self::registry();
         json_patch::merge(&mut is_empty, &json!({"target": "VERSION", "result": "EQUAL", "version": "0"}));
-        Some(json!({"compare": [is_empty], "success": puts.collect::<Vec<_>>()}).to_string().into_bytes())
+        // With another `--etcd-prefix` nothing is found, and an empty seed would pass for a started server.
+        (!puts.is_empty()).then(|| json!({"compare": [is_empty], "success": puts}).to_string().into_bytes())
     }
 
     /// Writes a dump. False if the API server was faster or etcd refuses, and the start is then an ordinary one.
