@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::{
     pointer::{edited, excerpt, nodes},
-    replay::{replay, second_pass, second_pass_step},
+    replay::{keeping, replay, second_pass},
     shrink::minimise,
 };
 use crate::{
@@ -82,7 +82,7 @@ fn hide_secrets(project: &Project, Step { action, expect, .. }: &mut Step) {
         Some(Patch::Json(Value::Array(operations))) => {
             for operation in operations.iter_mut().filter(|operation| operation.get("value").is_some()) {
                 let path = operation.text("/path").to_owned();
-                let nest = |inner, key: &str| json!({key.replace("~1", "/").replace("~0", "~"): inner});
+                let nest = |inner, key: &str| json!({crate::object::unescape(key): inner});
                 let mut whole = path.rsplit('/').filter(|key| !key.is_empty()).fold(operation["value"].take(), nest);
                 redactor.disguise(&mut whole, None);
                 operation["value"] = whole.pointer(&path).cloned().unwrap_or("redacted".into());

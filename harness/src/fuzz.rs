@@ -18,7 +18,7 @@ use crate::{
     audit,
     config::Check,
     environment::{Error, Running},
-    finding::{self, Finding, breakage, continued, expecting, second_pass, second_pass_step, set_up, unless_mistaken},
+    finding::{self, Finding, breakage, continued, expecting, keeping, second_pass, set_up, unless_mistaken},
     object::Fields,
     runner::{self, Session},
     scenario::{Action, Expect, Outcome, Scenario, Step, Subject, Verb},
@@ -228,7 +228,7 @@ async fn examine(
             let general: Vec<_> =
                 pointer.split('/').map(|key| if key.parse::<usize>().is_ok() { "*" } else { key }).collect();
             let evidence = format!("For a {}, a second pass changes {}.", again.object().kind(), general.join("/"));
-            let step = second_pass_step(session, &action, &again, &pointer);
+            let step = keeping(session, &action, &again, &pointer);
             return Ok(Some(Failure {
                 symptom: ("idempotence", call.hook.clone(), evidence),
                 explanation: audit::explanation(Check::Idempotence, false),

@@ -123,6 +123,11 @@ pub fn escape(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 
+/// The key that a segment of a JSON Pointer stands for.
+pub fn unescape(segment: &str) -> String {
+    segment.replace("~1", "/").replace("~0", "~")
+}
+
 /// The items' names, if every item has one of its own. Such lists are matched by name and not by position.
 pub fn item_names(items: &[Value]) -> Option<Vec<&str>> {
     let mut seen = std::collections::HashSet::new();

@@ -64,11 +64,7 @@ impl Project {
 
     /// Finds the hooks, policies and custom kinds that a scenario names and the manifests lack.
     fn check_names(&self, scenario: &Scenario, problems: &mut Problems) {
-        if scenario
-            .all_steps()
-            .filter_map(|step| step.action.object())
-            .any(|o| o.group() == ADMISSION_GROUP || o.is_crd())
-        {
+        if scenario.objects().any(|object| object.group() == ADMISSION_GROUP || object.is_crd()) {
             return;
         }
         let hooks: BTreeSet<_> =

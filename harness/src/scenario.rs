@@ -2,6 +2,7 @@
 
 mod expect;
 mod load;
+mod print;
 mod written;
 
 use std::path::PathBuf;
@@ -154,12 +155,17 @@ impl Scenario {
         self.given.iter().chain(&self.steps)
     }
 
+    /// The objects that its steps write out or read from files.
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.all_steps().filter_map(|step| step.action.object())
+    }
+
     pub fn all_steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
         self.given.iter_mut().chain(&mut self.steps)
     }
 
     /// The scenario as a file would hold it, with every object written out.
     pub fn to_yaml(&self) -> String {
-        written::to_yaml(self)
+        print::to_yaml(self)
     }
 }

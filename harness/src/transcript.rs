@@ -5,6 +5,7 @@ mod expectation;
 mod outcome;
 mod redact;
 mod render;
+mod replacements;
 pub(crate) mod yaml;
 
 use std::time::Duration;

@@ -6,10 +6,10 @@ use super::Probe;
 use crate::{
     config::Check,
     environment::Error,
-    finding::{edited, excerpt, expecting, nodes, portable, replay, second_pass, second_pass_step},
+    finding::{edited, excerpt, expecting, keeping, nodes, replay, second_pass},
     manifest::Phase,
     object::Fields,
-    scenario::{Action, Expect, Outcome, Subject, Verb},
+    scenario::{Action, Expect, Outcome, Subject},
     transcript::{Call, Record, Verdict},
 };
 
@@ -29,7 +29,7 @@ pub async fn idempotence(probe: &mut Probe<'_>, action: &Action, record: &Record
         probe.audit.count(Check::Idempotence);
         if let Some((again, pointer)) = second_pass(probe.session, call).await {
             let evidence = format!("In {}, a second pass changes {pointer}.", probe.title(record));
-            let step = second_pass_step(probe.session, action, &again, &pointer);
+            let step = keeping(probe.session, action, &again, &pointer);
             probe.report(Check::Idempotence, &call.hook, &evidence, vec![step]);
         }
     }
@@ -54,17 +54,14 @@ pub async fn unknown_fields(probe: &mut Probe<'_>, action: &Action, record: &Rec
             }
             probe.audit.count(Check::UnknownFields);
             let Some(varied) = edited(object, &pointer, Some("kept".into())) else { continue };
-            let answer = replay(probe.session, call, varied.clone()).await;
+            let answer = replay(probe.session, call, varied).await;
             probe.session.environment.revive().await?;
             if answer
                 .patched
+                .as_ref()
                 .is_some_and(|patched| patched.pointer(&pointer).is_none() && patched.pointer(&parent).is_some())
             {
-                let verb = if call.operation() == "CREATE" { Verb::Create } else { Verb::Update };
-                let varied = portable(&varied, probe.session);
-                let expect = Expect { object: Some(excerpt(&varied, &pointer)), ..Expect::default() };
-                let step =
-                    expecting(Action { verb, subject: Subject::Object(varied), patch: None, ..action.clone() }, expect);
+                let step = keeping(probe.session, action, &answer, &pointer);
                 let evidence = format!("In {}, a field that was added at {pointer} is removed.", probe.title(record));
                 probe.report(Check::UnknownFields, &call.hook, &evidence, vec![step]);
             }

@@ -4,6 +4,8 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::object::unescape;
+
 /// Either a field, or text wherever it stands.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
@@ -27,7 +29,7 @@ struct Written {
 
 impl Mask {
     pub fn field(kind: Option<&str>, pointer: &str) -> Self {
-        let path = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
+        let path = pointer.split('/').skip(1).map(unescape).collect();
         Self::Field { kind: kind.map(str::to_owned), path }
     }
 }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::object::{Fields, escape};
+use crate::object::{
+    unescape, {Fields, escape},
+};
 
 /// Every value in `value` with its pointer, parents first.
 pub fn nodes(value: &Value) -> Vec<(String, &Value)> {
@@ -43,7 +45,7 @@ pub fn excerpt(value: &Value, pointer: &str) -> Value {
     else {
         return value.clone();
     };
-    let key = key.replace("~1", "/").replace("~0", "~");
+    let key = unescape(key);
     match (value, key.parse::<usize>().ok().and_then(|index| value.get(index))) {
         (Value::Array(_), Some(item)) if !item.text("/name").is_empty() && !rest.is_empty() => {
             let mut part = excerpt(item, rest);

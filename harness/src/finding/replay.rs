@@ -22,10 +22,10 @@ pub async fn second_pass(session: &Session, call: &Call) -> Option<(Call, String
     Some((again, pointer))
 }
 
-/// The scenario step that sends a mutator its own output, and expects it to stay.
-pub fn second_pass_step(session: &Session, action: &Action, again: &Call, pointer: &str) -> Step {
-    let object = portable(again.object(), session);
-    let verb = if again.operation() == "CREATE" { Verb::Create } else { Verb::Update };
+/// The scenario step that sends a replayed call's object, and expects the value at `pointer` to stay.
+pub fn keeping(session: &Session, action: &Action, replayed: &Call, pointer: &str) -> Step {
+    let object = portable(replayed.object(), session);
+    let verb = if replayed.operation() == "CREATE" { Verb::Create } else { Verb::Update };
     let expect = Expect { object: Some(excerpt(&object, pointer)), ..Expect::default() };
     expecting(
         Action {

@@ -35,10 +35,8 @@ impl Target {
         let mut targets = Vec::new();
         for resource in discovery.preferred().filter(|resource| resource.can("create") && resource.can("delete")) {
             let is_it = |object: &&Value| object.kind() == resource.kind && object.group() == resource.group;
-            let uses = |scenario: &Scenario| {
-                scenario.all_steps().filter_map(|step| step.action.object()).filter(is_it).cloned().collect::<Vec<_>>()
-            };
-            let contexts: Vec<_> = scenarios.iter().filter(|scenario| !uses(scenario).is_empty()).cloned().collect();
+            let contexts: Vec<_> =
+                scenarios.iter().filter(|scenario| scenario.objects().any(|object| is_it(&object))).cloned().collect();
             let is_custom =
                 project.manifests.objects().any(|crd| crd.is_crd() && crd.text("/spec/group") == resource.group);
             let is_likely = is_custom || !contexts.is_empty() || COMMON.contains(&resource.kind.as_str());
@@ -69,8 +67,9 @@ impl Target {
             let document = documents[&path].clone();
             let examples = contexts
                 .iter()
-                .flat_map(uses)
-                .filter(|object| object.api_version() == resource.api_version())
+                .flat_map(Scenario::objects)
+                .filter(|object| is_it(object) && object.api_version() == resource.api_version())
+                .cloned()
                 .collect();
             let schema = schema(&document, resource).cloned().unwrap_or_default();
             targets.push(Self { resource: resource.clone(), verbs, schema, document, examples, contexts });

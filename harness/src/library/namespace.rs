@@ -15,21 +15,28 @@ use crate::{
     manifest,
     object::strip_server_metadata,
     runner::{Session, StepError},
-    runtime,
+    runtime::{self, lock},
     scenario::{Action, HookFault, Patch, Subject, User, Verb},
+    transcript::Redactor,
 };
 
 /// A fresh namespace. Objects that name none get this one, and `{namespace}` in any string stands for it.
 #[derive(Clone)]
 pub struct Namespace {
     name: String,
-    session: Arc<Mutex<Session>>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    session: Mutex<Session>,
+    /// Knows what the session's does. Steps share it, since a copy for each would grow with the number before it.
+    redactor: Arc<std::sync::Mutex<Redactor>>,
 }
 
 /// A request that is sent when it is awaited.
 #[must_use = "nothing is sent until it is awaited"]
 pub struct Request {
-    session: Arc<Mutex<Session>>,
+    shared: Arc<Shared>,
     action: Action,
     mistake: Option<String>,
 }
@@ -43,7 +50,8 @@ impl Namespace {
         let open = async move {
             let session = Session::open(environment.clone(), &template).await.map_err(|error| error.at(&place()))?;
             environment.installer.ensure_default_account(&session.namespace).await?;
-            Ok::<_, Error>(Self { name: session.namespace.clone(), session: Arc::new(Mutex::new(session)) })
+            let (name, redactor) = (session.namespace.clone(), Arc::new(session.redactor.clone().into()));
+            Ok::<_, Error>(Self { name, shared: Arc::new(Shared { session: session.into(), redactor }) })
         };
         Ok(runtime::run(open).await?)
     }
@@ -54,7 +62,7 @@ impl Namespace {
     }
 
     fn request(&self, action: Action, mistake: Option<String>) -> Request {
-        Request { session: self.session.clone(), action, mistake }
+        Request { shared: self.shared.clone(), action, mistake }
     }
 
     fn with_object(&self, verb: Verb, object: &impl Serialize) -> Request {
@@ -148,15 +156,16 @@ impl IntoFuture for Request {
     type IntoFuture = BoxFuture<'static, Result<Step>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { session, action, mistake } = self;
+        let Self { shared, action, mistake } = self;
         let send = async move {
             if let Some(mistake) = mistake {
                 return Err(StepError::Mistake(mistake));
             }
-            let mut session = session.lock().await;
+            let mut session = shared.session.lock().await;
             let record = session.perform(&action, None).await?;
             let diagnosis = session.diagnosis(&record);
-            Ok(Step { record, redactor: session.redactor.clone(), diagnosis })
+            lock(&shared.redactor).learn(&record);
+            Ok(Step { record, redactor: shared.redactor.clone(), diagnosis })
         };
         Box::pin(async { Ok(runtime::run(send).await.map_err(|error| error.at(&place()))?) })
     }

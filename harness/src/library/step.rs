@@ -1,11 +1,15 @@
 //! What became of a request, and assertions on it.
 
-use std::fmt;
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use serde_json::Value;
 
 use crate::{
     Outcome,
+    runtime::lock,
     scenario::Expect,
     transcript::{self, Record, Redactor},
 };
@@ -13,7 +17,7 @@ use crate::{
 /// What became of one request.
 pub struct Step {
     pub(super) record: Record,
-    pub(super) redactor: Redactor,
+    pub(super) redactor: Arc<Mutex<Redactor>>,
     pub(super) diagnosis: Vec<String>,
 }
 
@@ -51,7 +55,7 @@ impl Step {
     /// The text that a scenario's snapshot would have for it, the same on every run.
     pub fn transcript(&self) -> String {
         let mut record = self.record.clone();
-        self.redactor.record(&mut record);
+        lock(&self.redactor).record(&mut record);
         transcript::render(&[record])
     }
 
@@ -59,7 +63,7 @@ impl Step {
     fn assert(&self, outcome: Outcome, text: &str) -> &Self {
         if let Some(unmet) = self.record.unmet(&Expect { message: vec![text.to_owned()], ..Expect::outcome(outcome) }) {
             let lines = [&[format!("{}: {unmet}", self.record.title())], &self.diagnosis[..]].concat();
-            panic!("{}", self.redactor.text(&lines.join("\n")));
+            panic!("{}", lock(&self.redactor).text(&lines.join("\n")));
         }
         self
     }

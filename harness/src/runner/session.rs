@@ -134,7 +134,7 @@ impl Session {
             record.object.as_ref().filter(|_| record.outcome == Outcome::Allowed),
             install::status_patch(&resource, object, object.get("status").cloned()),
         ) {
-            let kind = format!("{}.{}", resource.plural, resource.group);
+            let kind = resource.full_name();
             let status = Action {
                 patch: Some(Patch::Merge(patch)),
                 subresource: Some("status".into()),
@@ -160,7 +160,7 @@ impl Session {
             if action.verb == Verb::Update { api.find(&request::path(action, &located)).await? } else { None };
         let record = Record { name: name.map(str::to_owned), ..self.exchange(action, &located, current).await? };
         self.redactor.learn(&record);
-        lock(&self.environment.log_redactor).learn_secrets_from(&self.redactor);
+        lock(&self.environment.log_redactor).learn_secrets_in(&record);
         if let Some(stored) = &record.object {
             if located.name.is_empty() {
                 stored.name().clone_into(&mut located.name);

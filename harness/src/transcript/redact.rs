@@ -1,17 +1,12 @@
 //! Takes out of records what differs on every run, and what is secret.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    sync::{LazyLock, OnceLock},
-};
+use std::{borrow::Cow, sync::LazyLock};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
-use super::{Call, Record, TAG, Verdict};
+use super::{Call, Record, TAG, Verdict, replacements::Replacements};
 use crate::{
     config::Mask,
     object::{self, Fields},
@@ -66,14 +61,18 @@ impl Redactor {
             self.learn_id(request.text("/uid"), "{uid}");
             self.learn_id(request["userInfo"]["extra"][TAG][0].as_str().unwrap_or_default(), "{step}");
         }
-        let kind = record.subject.split('/').next().unwrap_or_default();
-        let calls =
-            record.calls.iter().flat_map(|call| [call.object(), call.old_object()].into_iter().chain(&call.patched));
-        for object in calls.chain(&record.object).chain([&record.sent]).flat_map(with_items) {
+        for object in objects(record) {
             if let Some(stem) = generated_stem(object) {
                 self.names.insert(object.name().to_owned(), format!("{stem}{{generated}}"));
             }
             self.learn_id(object.text("/metadata/uid"), "{uid}");
+        }
+        self.learn_secrets_in(record);
+    }
+
+    pub fn learn_secrets_in(&mut self, record: &Record) {
+        let kind = record.subject.split('/').next().unwrap_or_default();
+        for object in objects(record) {
             self.learn_secrets(object, if object.kind().is_empty() { kind } else { object.kind() });
         }
     }
@@ -96,10 +95,6 @@ impl Redactor {
                 self.secrets.insert(form.to_owned(), MASKED.to_owned());
             }
         }
-    }
-
-    pub fn learn_secrets_from(&mut self, other: &Self) {
-        other.secrets.pairs.iter().for_each(|(from, to)| self.secrets.insert(from.clone(), to.clone()));
     }
 
     fn learn_id(&mut self, id: &str, alias: &str) {
@@ -208,8 +203,12 @@ impl Redactor {
     }
 }
 
-fn with_items(object: &Value) -> impl Iterator<Item = &Value> {
-    std::iter::once(object).chain(object.items("/items"))
+/// Every object that a record holds, and the items of those that are lists.
+fn objects(record: &Record) -> impl Iterator<Item = &Value> {
+    let calls =
+        record.calls.iter().flat_map(|call| [call.object(), call.old_object()].into_iter().chain(&call.patched));
+    let objects = calls.chain(&record.object).chain([&record.sent]);
+    objects.flat_map(|object| std::iter::once(object).chain(object.items("/items")))
 }
 
 /// What stands before the random letters, if the name came from `generateName`.
@@ -219,44 +218,6 @@ fn generated_stem(object: &Value) -> Option<&str> {
         && object.text("/metadata/generateName").starts_with(stem)
         && suffix.chars().all(char::is_alphanumeric))
     .then_some(stem)
-}
-
-/// Texts and what stands for them, all sought in one pass.
-#[derive(Clone, Debug, Default)]
-struct Replacements {
-    pairs: BTreeMap<String, String>,
-    searcher: OnceLock<(AhoCorasick, Vec<String>)>,
-}
-
-impl Replacements {
-    fn insert(&mut self, from: String, to: String) {
-        if self.pairs.insert(from, to).is_none() {
-            self.searcher.take();
-        }
-    }
-
-    fn apply<'a>(&self, text: Cow<'a, str>) -> Cow<'a, str> {
-        if self.pairs.is_empty() {
-            return text;
-        }
-        let (searcher, with) = self.searcher.get_or_init(|| {
-            let mut builder = AhoCorasick::builder();
-            // The other kinds search faster, but take longer to build than a scenario takes to run.
-            builder
-                .match_kind(MatchKind::LeftmostLongest)
-                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-                .prefilter(false);
-            (
-                builder.build(self.pairs.keys()).expect("objects are far smaller than the limit"),
-                self.pairs.values().cloned().collect(),
-            )
-        });
-        if text.len() >= searcher.min_pattern_len() && searcher.is_match(&*text) {
-            searcher.replace_all(&text, with).into()
-        } else {
-            text
-        }
-    }
 }
 
 fn collect(value: &Value, path: &[String], found: &mut Vec<String>) {
