@@ -6,7 +6,7 @@ use admitkit_tests::{ROOT, send};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
-    process::{Child, ChildStdout},
+    process::{Child, ChildStdout, Command},
 };
 
 use crate::{
@@ -15,16 +15,20 @@ use crate::{
     workspace::{CLUSTERS, Workspace, cluster, memory},
 };
 
-struct Run {
+pub struct Run {
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
     start: Instant,
 }
 
 impl Run {
-    fn start(workspace: &Workspace, arguments: &[&str]) -> Result<Self> {
+    pub fn start(workspace: &Workspace, arguments: &[&str]) -> Result<Self> {
+        Self::of(workspace.admitkit(arguments))
+    }
+
+    pub fn of(mut command: Command) -> Result<Self> {
         let start = Instant::now();
-        let mut child = workspace.admitkit(arguments).spawn()?;
+        let mut child = command.spawn()?;
         Ok(Self { lines: BufReader::new(child.stdout.take().ok_or("no output")?).lines(), child, start })
     }
 
@@ -34,7 +38,7 @@ impl Run {
     }
 
     /// Its whole time, and its peak memory in MiB.
-    async fn finish(mut self) -> Result<(Duration, u64)> {
+    pub async fn finish(mut self) -> Result<(Duration, u64)> {
         let mut peak = 0;
         while self.lines.next_line().await?.is_some() {
             peak = self.child.id().and_then(|id| memory(id, "VmHWM")).unwrap_or(peak);
@@ -47,13 +51,13 @@ impl Run {
     }
 }
 
-fn one_denial() -> Value {
+pub fn one_denial() -> Value {
     json!([{"create": cluster("a", true), "expect": "denied"}])
 }
 
-async fn stock_denial(workspace: &Workspace, applies: bool) -> Result<Duration> {
+pub async fn stock_denial(workspace: &Workspace, applies: bool, more_crds: &[Value]) -> Result<Duration> {
     let start = Instant::now();
-    let stock = Stock::start(workspace).await?;
+    let stock = Stock::start(workspace, more_crds).await?;
     let request = if applies {
         http::Request::patch(format!("{CLUSTERS}/a?fieldManager=bench"))
             .header("content-type", "application/apply-patch+yaml")
@@ -70,7 +74,7 @@ async fn stock_denial(workspace: &Workspace, applies: bool) -> Result<Duration> 
 
 async fn real_envtest(workspace: &Workspace, line: &str) -> Result<Duration> {
     let line = line.replace("{crds}", &format!("{ROOT}/webhook/crds.yaml"));
-    let mut command = tokio::process::Command::new("sh");
+    let mut command = Command::new("sh");
     command.args(["-c", &line.replace("{registrations}", &format!("{ROOT}/webhook/deploy/registrations.yaml"))]);
     let start = Instant::now();
     let status = command
@@ -83,15 +87,15 @@ async fn real_envtest(workspace: &Workspace, line: &str) -> Result<Duration> {
 
 pub async fn one_scenario(workspace: &Workspace, envtest: Option<&str>) -> Result<()> {
     workspace.set_scenarios(1, &one_denial()).await?;
-    let [verdict, ours, stock, applied, server, real] = in_turns(7, async || {
+    let [verdict, ours, stock, applied, server, real] = in_turns(15, async || {
         let mut run = Run::start(workspace, &["test"])?;
         let (verdict, (ours, _)) = (run.until("PASS").await?, run.finish().await?);
         let real = if let Some(line) = envtest { real_envtest(workspace, line).await? } else { Duration::ZERO };
         Ok([
             verdict,
             ours,
-            stock_denial(workspace, false).await?,
-            stock_denial(workspace, true).await?,
+            stock_denial(workspace, false, &[]).await?,
+            stock_denial(workspace, true, &[]).await?,
             stock::first_answer(workspace).await?,
             real,
         ])
@@ -113,7 +117,7 @@ pub async fn suites(workspace: &Workspace) -> Result<()> {
     let [ours, stock] = in_turns(3, async || {
         let (ours, _) = Run::start(workspace, &["test"])?.finish().await?;
         let start = Instant::now();
-        let stock = Stock::start(workspace).await?;
+        let stock = Stock::start(workspace, &[]).await?;
         for namespace in (0..150).map(|index| format!("test-{index}")) {
             let clusters = CLUSTERS.replace("default", &namespace);
             send(&stock.client, "POST", "/api/v1/namespaces", &json!({"metadata": {"name": namespace}})).await?;
@@ -148,7 +152,7 @@ pub async fn watch(workspace: &Workspace) -> Result<()> {
         samples.push(run.until("PASS").await?);
     }
     run.child.kill().await?;
-    let [stock] = in_turns(3, async || Ok([stock_denial(workspace, false).await?])).await?;
+    let [stock] = in_turns(3, async || Ok([stock_denial(workspace, false, &[]).await?])).await?;
     row("`--watch`, from a save to its result, against a stock run", median(samples), stock);
     Ok(())
 }

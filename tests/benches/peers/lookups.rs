@@ -42,15 +42,22 @@ pub async fn tap(workspace: &Workspace) -> Result<()> {
     let (tapped, direct) = (workspace.project().start().await?, without_tap(workspace).await?);
     let namespaces = [tapped.namespace().await?, direct.namespace().await?];
     let mut names = (0..).map(|number| format!("c-{number}"));
-    let [ours, baseline] = in_turns(3000, async || {
-        let object = cluster(&names.next().unwrap_or_default(), false);
-        let (a, b) = (timed(namespaces[0].create(&object)).await, timed(namespaces[1].create(&object)).await);
-        a.1?.assert_allowed();
-        b.1?.assert_allowed();
-        Ok([a.0, b.0])
-    })
-    .await?;
-    row("A step through the tap, against one whose hooks are called directly", ours, baseline);
+    let large = Value::from_iter((0..1000).map(|number| (format!("label-{number}"), "x".repeat(1000))));
+    for (work, rounds, labels) in [
+        ("A step through the tap, against one whose hooks are called directly", 3000, json!({})),
+        ("The same with an object of 1 MB", 30, large),
+    ] {
+        let [ours, baseline] = in_turns(rounds, async || {
+            let mut object = cluster(&names.next().unwrap_or_default(), false);
+            object["spec"]["additionalLabels"] = labels.clone();
+            let (a, b) = (timed(namespaces[0].create(&object)).await, timed(namespaces[1].create(&object)).await);
+            a.1?.assert_allowed();
+            b.1?.assert_allowed();
+            Ok([a.0, b.0])
+        })
+        .await?;
+        row(work, ours, baseline);
+    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod launch;
 mod lookups;
 mod reviews;
 mod stock;
+mod wide;
 mod workspace;
 
 use std::time::Duration;
@@ -16,7 +17,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 struct Options {
-    /// Only these parts: launch, suite, watch, tap, fuzz, reviews, lookups
+    /// Only these parts: launch, suite, watch, tap, fuzz, reviews, lookups, wide
     parts: Vec<String>,
     /// A Go envtest program that starts, gets one denial and stops. {crds} and {registrations} stand for the manifests
     #[arg(long)]
@@ -79,6 +80,10 @@ async fn main() -> Result<()> {
     if wants("lookups") {
         lookups::allocation(&workspace).await?;
         lookups::subnet_delete(&workspace).await?;
+    }
+    if wants("wide") {
+        wide::runs(&workspace).await?;
+        wide::each_kind(&workspace).await?;
     }
     Ok(())
 }

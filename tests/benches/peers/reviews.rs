@@ -24,22 +24,46 @@ struct Server {
 }
 
 /// About 1.9 kB, with what the API server adds to an object.
-fn review() -> Value {
+fn typical_review() -> Value {
     let mut object = cluster("production", false);
     object["spec"]["network"]["subnets"] = (0..4).map(|n| json!({"name": format!("subnet-{n}"), "region": "europe-west1", "cidrBlock": format!("10.{n}.0.0/16"), "purpose": "PRIVATE_RFC_1918"})).collect();
     let fields = json!({"f:spec": {".": {}, "f:network": {".": {}, "f:autoCreateSubnetworks": {}, "f:subnets": {}}, "f:project": {}, "f:region": {}}});
     let managed = json!([{"manager": "kubectl", "operation": "Update", "apiVersion": object["apiVersion"], "time": "2020-01-01T00:00:00Z", "fieldsType": "FieldsV1", "fieldsV1": fields}]);
     let uid = "705ab4f5-6393-11e8-b7cc-42010a800002";
     object["metadata"] = json!({"name": "production", "namespace": "default", "uid": uid, "generation": 1, "creationTimestamp": "2020-01-01T00:00:00Z", "managedFields": managed});
-    let kind = json!({"group": "infrastructure.cluster.x-k8s.io", "version": "v1beta1", "kind": "GCPManagedCluster"});
-    let resource =
-        json!({"group": "infrastructure.cluster.x-k8s.io", "version": "v1beta1", "resource": "gcpmanagedclusters"});
+    review(&object, "gcpmanagedclusters", false)
+}
+
+/// The review of an object's create.
+pub fn review(object: &Value, plural: &str, dry_run: bool) -> Value {
+    let (group, version) = object["apiVersion"].as_str().and_then(|text| text.split_once('/')).unwrap_or_default();
+    let kind = json!({"group": group, "version": version, "kind": object["kind"]});
+    let (resource, metadata) = (json!({"group": group, "version": version, "resource": plural}), &object["metadata"]);
     let request = json!({
-        "uid": uid, "kind": kind, "resource": resource, "requestKind": kind, "requestResource": resource, "name": "production",
-        "namespace": "default", "operation": "CREATE", "userInfo": {"username": "admin", "groups": ["system:masters", "system:authenticated"]},
-        "object": object, "oldObject": null, "dryRun": false, "options": {"kind": "CreateOptions", "apiVersion": "meta.k8s.io/v1"},
+        "uid": metadata["uid"], "kind": kind, "resource": resource, "requestKind": kind, "requestResource": resource,
+        "name": metadata["name"], "namespace": metadata["namespace"], "operation": "CREATE",
+        "userInfo": {"username": "admin", "groups": ["system:masters", "system:authenticated"]},
+        "object": object, "oldObject": null, "dryRun": dry_run, "options": {"kind": "CreateOptions", "apiVersion": "meta.k8s.io/v1"},
     });
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+}
+
+/// Sends a review that must be allowed `count` times, and gives the 99th percentile of latency.
+pub async fn load(client: &reqwest::Client, url: &str, review: &Value, count: u32) -> Result<Duration> {
+    let (url, body) = (reqwest::Url::parse(url)?, bytes::Bytes::from(review.to_string()));
+    let worker = async |_| -> Result<Vec<Duration>> {
+        let mut latencies = Vec::new();
+        for _ in 0..count as usize / IN_FLIGHT {
+            let start = Instant::now();
+            let request = client.post(url.clone()).header("content-type", "application/json");
+            let answer = request.body(body.clone()).send().await?.text().await?;
+            latencies.push(answer.contains(r#""allowed":true"#).then(|| start.elapsed()).ok_or(answer)?);
+        }
+        Ok(latencies)
+    };
+    let mut latencies = try_join_all((0..IN_FLIGHT).map(worker)).await?.concat();
+    latencies.sort();
+    Ok(latencies[latencies.len() * 99 / 100])
 }
 
 impl Server {
@@ -70,31 +94,11 @@ impl Server {
 
     /// CPU for each review, and the 99th percentile of latency.
     async fn load(&self, client: &reqwest::Client, verb: &str) -> Result<[Duration; 2]> {
-        let url = reqwest::Url::parse(&format!(
-            "https://127.0.0.1:{}/{verb}-infrastructure-cluster-x-k8s-io-v1beta1-gcpmanagedcluster",
-            self.port
-        ))?;
-        let body = bytes::Bytes::from(review().to_string());
-        let worker = async |_| -> Result<Vec<Duration>> {
-            let mut latencies = Vec::new();
-            for _ in 0..REVIEWS as usize / IN_FLIGHT {
-                let start = Instant::now();
-                let answer = client
-                    .post(url.clone())
-                    .header("content-type", "application/json")
-                    .body(body.clone())
-                    .send()
-                    .await?
-                    .text()
-                    .await?;
-                latencies.push(answer.contains(r#""allowed":true"#).then(|| start.elapsed()).ok_or(answer)?);
-            }
-            Ok(latencies)
-        };
+        let url =
+            format!("https://127.0.0.1:{}/{verb}-infrastructure-cluster-x-k8s-io-v1beta1-gcpmanagedcluster", self.port);
         let before = self.cpu()?;
-        let mut latencies = try_join_all((0..IN_FLIGHT).map(worker)).await?.concat();
-        latencies.sort();
-        Ok([self.cpu()?.saturating_sub(before) / REVIEWS, latencies[latencies.len() * 99 / 100]])
+        let latency = load(client, &url, &typical_review(), REVIEWS).await?;
+        Ok([self.cpu()?.saturating_sub(before) / REVIEWS, latency])
     }
 }
 

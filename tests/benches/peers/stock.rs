@@ -37,13 +37,14 @@ async fn until(period: Duration, mut holds: impl AsyncFnMut() -> bool) -> Result
     Ok(())
 }
 
-/// Writes `tls.crt` and `tls.key`, and gives the certificate.
+/// Writes `tls.crt` and `tls.key`, on envtest's curve, and gives the certificate.
 pub fn certificate(folder: &Path) -> Result<String> {
-    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-    fs::write(folder.join("tls.key"), issued.signing_key.serialize_pem())?;
-    fs::write(folder.join("tls.pub"), issued.signing_key.public_key_pem())?;
-    fs::write(folder.join("tls.crt"), issued.cert.pem())?;
-    Ok(issued.cert.pem())
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?.pem();
+    fs::write(folder.join("tls.key"), key.serialize_pem())?;
+    fs::write(folder.join("tls.pub"), key.public_key_pem())?;
+    fs::write(folder.join("tls.crt"), &certificate)?;
+    Ok(certificate)
 }
 
 /// The API server's command line but for etcd and account keys, and a client for it.
@@ -102,7 +103,7 @@ fn manifests(file: &str) -> Result<Vec<Value>> {
 }
 
 impl Stock {
-    pub async fn start(workspace: &Workspace) -> Result<Self> {
+    pub async fn start(workspace: &Workspace, more_crds: &[Value]) -> Result<Self> {
         let temporary = tempfile::tempdir()?;
         let folder = temporary.path();
         let (etcd, port, peer) = (workspace.etcd.display(), free_port()?, free_port()?);
@@ -128,7 +129,7 @@ impl Stock {
         until(POLL, async || answers(&client, "/healthz").await).await?;
         until(POLL, async || answers(&client, "/api/v1/namespaces/default").await).await?;
 
-        let crds = manifests("crds.yaml")?;
+        let crds = [&manifests("crds.yaml")?[..], more_crds].concat();
         for crd in &crds {
             send(&client, "POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd).await?;
         }

@@ -53,8 +53,10 @@ impl Workspace {
             "ready": "http://127.0.0.1:{port:health}/readyz",
             "serviceAccount": "admitkit-system/admitkit-webhook",
         });
-        let manifests =
+        let [crds, deploy, pools] =
             ["webhook/crds.yaml", "webhook/deploy", "tests/pools.yaml"].map(|path| format!("{ROOT}/{path}"));
+        let manifests = [crds, deploy, pools, "more".into()];
+        fs::create_dir(workspace.path("more"))?;
         fs::write(
             workspace.path("admitkit.yaml"),
             json!({"manifests": manifests, "webhooks": [webhook], "scenarios": "scenarios"}).to_string(),
