@@ -48,11 +48,16 @@ impl Finding {
             .map_or(Place::named(project.config.place.file()), |hook| hook.place.clone());
         let mut problem = place.problem(format_args!("{}\n{}", self.explanation, self.evidence));
         if let Some(mut scenario) = self.reproducer {
+            let plain = scenario.to_yaml();
             scenario.all_steps_mut().for_each(|step| hide_secrets(project, step));
+            let proviso =
+                if scenario.to_yaml() == plain { "" } else { ", unless it needs a value that is now `redacted`" };
             scenario.description = format!("{}, {}. {}", self.name, self.culprit, self.explanation);
             let stem = format!("{}-{}", self.name, self.culprit).replace(|c: char| !c.is_alphanumeric(), "-");
             problem = match write(folder, &stem, &scenario.to_yaml()) {
-                Ok(file) => problem.help(format_args!("{} reproduces it; move it among your scenarios", shown(&file))),
+                Ok(file) => {
+                    problem.help(format_args!("{} reproduces it{proviso}; move it among your scenarios", shown(&file)))
+                }
                 Err(error) => {
                     problem.help(format_args!("cannot write a scenario for it into {}: {error}", shown(folder)))
                 }

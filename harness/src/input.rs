@@ -1,5 +1,6 @@
 //! Users' files: reading them, finding a place in them, and saying what is wrong there.
 
+mod hint;
 mod locate;
 mod shorthand;
 mod typed;
@@ -15,7 +16,7 @@ use std::{
 pub(crate) use self::{
     shorthand::{OneOrMany, Text, TextOr},
     typed::typed,
-    yaml::{Document, files_in, parse, read},
+    yaml::{Document, LARGEST_FILE, files_in, parse, read},
 };
 
 #[derive(Debug, Default)]

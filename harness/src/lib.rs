@@ -33,7 +33,6 @@ mod event;
 mod input;
 mod manifest;
 mod object;
-mod project;
 mod scenario;
 mod transcript;
 
@@ -44,6 +43,7 @@ mod runtime;
 
 mod api;
 mod cluster;
+mod project;
 
 mod install;
 mod tap;

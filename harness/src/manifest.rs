@@ -2,11 +2,7 @@
 
 mod hook;
 
-use std::{
-    collections::HashMap,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::collections::HashMap;
 
 use serde_json::Value;
 
@@ -40,7 +36,12 @@ pub(crate) struct Manifests {
 }
 
 impl Manifests {
-    pub fn load(config: &Config, problems: &mut Problems) -> Self {
+    /// `print` runs a command, and reads what it prints.
+    pub fn load(
+        config: &Config,
+        print: impl Fn(&Printer, &Place) -> Result<Vec<Document>, Problem>,
+        problems: &mut Problems,
+    ) -> Self {
         let mut documents = Vec::new();
         for (index, source) in config.manifests.0.iter().enumerate() {
             let place = config.place.at("manifests").at(index);
@@ -53,7 +54,7 @@ impl Manifests {
                     }
                 }
                 TextOr::Long(printer) => {
-                    documents.extend(problems.keep(print(printer, &config.root, &place)).unwrap_or_default());
+                    documents.extend(problems.keep(print(printer, &place)).unwrap_or_default());
                 }
             }
         }
@@ -91,25 +92,6 @@ impl Manifests {
     }
 }
 
-fn print(Printer { command }: &Printer, root: &Path, place: &Place) -> Result<Vec<Document>, Problem> {
-    let words: Vec<_> = command.iter().map(|word| word.0.as_str()).collect();
-    let (program, arguments) = words.split_first().ok_or_else(|| place.problem("the command is empty"))?;
-    let line = words.join(" ");
-    let output =
-        Command::new(program_path(root, program)).args(arguments).current_dir(root).stdin(Stdio::null()).output();
-    let output = output.map_err(|error| place.problem(format_args!("cannot run `{program}`: {error}")))?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(place.problem(format_args!("`{line}` failed ({}):\n{}", output.status, said.trim_end())));
-    }
-    input::parse(format!("the output of `{line}`"), output.stdout)
-}
-
-/// A program with a slash in its name is relative to the project, whatever the platform's habit.
-pub(crate) fn program_path(root: &Path, program: &str) -> std::path::PathBuf {
-    if program.contains('/') { root.join(program) } else { program.into() }
-}
-
 /// The objects in `documents`, out of their lists and without what a server once wrote into them.
 pub(crate) fn objects(documents: Vec<Document>, problems: &mut Problems) -> Vec<Document> {
     let mut found = Vec::new();
@@ -132,6 +114,7 @@ pub(crate) fn check_object(value: &Value, place: &Place) -> Result<(), Problem> 
         let mut keys = value.as_object().into_iter().flat_map(serde_json::Map::keys);
         return Err(match keys.find(|written| input::nearest(written, [key]).is_some()) {
             Some(written) => problem.help(format_args!("did you mean `{key}` for `{written}`?")),
+            None if ["apiVersion", "kind", "metadata"].iter().any(|key| value.get(key).is_some()) => problem,
             None => problem.help("name the manifests' own files, or the command that renders them"),
         });
     }

@@ -8,7 +8,8 @@ mod port;
 
 use std::{
     fmt, fs,
-    io::{self, Read, Seek},
+    io::{self, IsTerminal, Read, Seek},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
 };
@@ -24,6 +25,11 @@ use crate::runtime::RUNTIME;
 
 const TAIL_LINES: usize = 20;
 const TAIL_BYTES: u64 = 8 << 10;
+
+/// A program with a slash in its name is relative to the project, whatever the platform's habit.
+pub(crate) fn program_path(root: &Path, program: &str) -> PathBuf {
+    if program.contains('/') { root.join(program) } else { program.into() }
+}
 
 /// A process group that dies with this value, or with this process.
 #[derive(Debug)]
@@ -44,9 +50,14 @@ impl Group {
         Pid::from_raw(self.watchdog.id()?.cast_signed())
     }
 
-    pub fn spawn(&self, command: &mut Command) -> io::Result<tokio::process::Child> {
-        let _runtime = RUNTIME.enter();
-        command.process_group(Pid::as_raw(self.id())).spawn()
+    /// Only the terminal's foreground group may read from it, so a command that may ask the user stays in ours.
+    pub fn unless_interactive() -> io::Result<Option<Self>> {
+        (!io::stdin().is_terminal()).then(Self::new).transpose()
+    }
+
+    /// Has the command start in this group.
+    pub fn enlist(&self, command: &mut std::process::Command) {
+        command.process_group(Pid::as_raw(self.id()));
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -125,7 +136,9 @@ impl Child {
         let mut start = || {
             let file = fs::File::create(log)?;
             let group = Group::new()?;
-            let child = group.spawn(command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file))?;
+            group.enlist(command.as_std_mut());
+            let _runtime = RUNTIME.enter();
+            let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()?;
             Ok((group, child))
         };
         let (group, mut child) = match start() {

@@ -1,5 +1,7 @@
 //! A config with its manifests and scenarios, checked against each other.
 
+mod printer;
+
 use std::{collections::BTreeSet, path::Path};
 
 use crate::{
@@ -18,13 +20,18 @@ pub(crate) struct Project {
 }
 
 impl Project {
-    pub fn new(config: Config, problems: &mut Problems) -> Self {
-        config.check(problems);
-        let mistakes = problems.0.len();
-        let manifests = Manifests::load(&config, problems);
+    pub fn new(mut config: Config, problems: &mut Problems) -> Self {
+        // A key that could not be read would count as missing.
+        if problems.0.is_empty() {
+            config.check(problems);
+        }
+        let manifests =
+            Manifests::load(&config, |command, place| printer::print(command, &config.root, place), problems);
+        let names = || manifests.objects().filter(|object| object.is_crd()).map(|crd| &crd["spec"]["names"]);
+        config.mask.iter_mut().for_each(|mask| mask.resolve_kind(names()));
         let hooks = manifests.hooks();
-        // With a manifest unread, a name that seems unknown may be in it.
-        if !config.is_deployed() && problems.0.len() == mistakes {
+        // With a manifest or an entry unread, a name that seems unknown may be in it.
+        if !config.is_deployed() && problems.0.is_empty() {
             for hook in &hooks {
                 problems.keep(hook.entry(&config.webhooks));
             }

@@ -150,9 +150,11 @@ pub(crate) async fn play_step(session: &mut Session, step: &Step) -> Result<(Rec
     if step.settle {
         let rehearsal = Action { dry_run: step.action.verb != Verb::Get, ..step.action.clone() };
         let poll = Poll::within(SETTLE_TIME);
-        while session.perform(&rehearsal, None).await?.unmet(&expect).is_some() && poll.again().await {}
+        while session.perform(&rehearsal, None).await?.unmet(&expect, &session.redactor).is_some() && poll.again().await
+        {
+        }
     }
     let record = session.perform(&step.action, step.name.as_deref()).await?;
-    let unmet = record.unmet(&expect);
+    let unmet = record.unmet(&expect, &session.redactor);
     Ok((record, unmet))
 }

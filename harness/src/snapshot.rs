@@ -116,6 +116,12 @@ impl Snapshots {
         fs::rename(staged, path)
     }
 
+    /// Removes a snapshot, and any change to it that awaits review.
+    pub fn remove(path: &Path) -> io::Result<()> {
+        let _ = fs::remove_file(pending(path));
+        fs::remove_file(path)
+    }
+
     /// Our snapshots that belong to none of the scenarios.
     pub fn orphans(&self, scenarios: &[Scenario]) -> Vec<PathBuf> {
         let used: HashSet<_> = scenarios.iter().map(|scenario| self.folder.join(&scenario.snapshot)).collect();

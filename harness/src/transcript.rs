@@ -2,6 +2,7 @@
 
 pub(crate) mod diff;
 mod expectation;
+mod node_ports;
 mod outcome;
 mod redact;
 mod render;

@@ -17,9 +17,9 @@ use crate::{
     api::Access,
     config::{Config, Entry},
     input::Text,
-    manifest::{Hook, program_path},
+    manifest::Hook,
     pki::Authority,
-    process::{Child, Exit, RunError, SpawnError, Tail},
+    process::{Child, Exit, RunError, SpawnError, Tail, program_path},
     tap::Upstream,
 };
 

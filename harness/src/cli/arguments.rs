@@ -6,8 +6,10 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::{
     config::{Backend, Config, Version},
-    input::Problem,
-    report,
+    input::{Problem, Problems},
+    project::Project,
+    report, runtime,
+    scenario::Scenario,
 };
 
 /// Tests Kubernetes admission webhooks against a real API server
@@ -173,7 +175,13 @@ impl Cluster {
         self.config.clone().map_or_else(Config::find, Ok)
     }
 
-    pub fn adjust(&self, config: &mut Config) {
+    /// On another thread, so that a signal is heard while a command prints manifests.
+    pub async fn load(&self, with_scenarios: bool) -> Result<(Project, Vec<Scenario>), Problems> {
+        let (file, options) = (self.config_file()?, self.clone());
+        runtime::blocking(move || Project::load(&file, |config| options.adjust(config), with_scenarios)).await
+    }
+
+    fn adjust(&self, config: &mut Config) {
         // An image or a cluster's name in the file is meant for the file's backend.
         if self.backend.is_some_and(|backend| backend != config.backend) && config.backend != Backend::Local {
             (config.image, config.cluster) = (None, None);

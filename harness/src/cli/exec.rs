@@ -1,13 +1,7 @@
 //! `admitkit exec`.
 
 use std::{
-    collections::HashSet,
-    ffi::OsString,
-    io::{self, IsTerminal},
-    os::unix::process::ExitStatusExt,
-    path::Path,
-    sync::Arc,
-    time::Duration,
+    collections::HashSet, ffi::OsString, io, os::unix::process::ExitStatusExt, path::Path, sync::Arc, time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -22,7 +16,6 @@ use crate::{
     input::Place,
     object::Fields,
     process::{Group, Janitor},
-    project::Project,
     report::complain,
     webhook::no_proxy,
 };
@@ -34,7 +27,7 @@ pub async fn exec(cluster: &Cluster, words: &[OsString], mut signals: Signals) -
     if cluster.kubernetes.len() > 1 {
         return Err(Place::named("--kubernetes").problem("`exec` takes one version").into());
     }
-    let (project, _) = Project::load(&cluster.config_file()?, |config| cluster.adjust(config), false)?;
+    let (project, _) = signals.race(cluster.load(false)).await??;
     let start = async {
         let kubectl = binaries::find(Tool::Kubectl, project.config.kubernetes);
         let (kubectl, environment) = tokio::join!(kubectl, Running::start(Arc::new(project), Extras::default()));
@@ -74,13 +67,11 @@ async fn run(
     command.env("KUBECONFIG", environment.kubeconfig()?).env("KUBECACHEDIR", environment.folder().join("kubectl"));
     command.env_remove("KUBERNETES_SERVICE_HOST").env_remove("KUBERNETES_SERVICE_PORT");
 
-    // Only the terminal's foreground group may read from it, so an interactive command stays in ours.
-    let group = if io::stdin().is_terminal() { None } else { Some(Group::new()?) };
-    let spawned = match &group {
-        Some(group) => group.spawn(&mut command),
-        None => command.spawn(),
-    };
-    let mut child = match spawned {
+    let group = Group::unless_interactive()?;
+    if let Some(group) = &group {
+        group.enlist(command.as_std_mut());
+    }
+    let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {
             complain(format_args!("cannot run `{}`: {error}", words[0].display()));
@@ -88,7 +79,7 @@ async fn run(
         }
     };
     let id = child.id().unwrap_or_default();
-    let mut janitor = Janitor::new(r#"kill -9 "$1""#, &[id.to_string().as_ref()])?;
+    let mut janitor = Janitor::killing(id)?;
     let status = loop {
         tokio::select! {
             status = child.wait() => break status?,

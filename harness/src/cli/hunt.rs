@@ -38,13 +38,13 @@ struct Fuzzing {
     cases: usize,
 }
 
-fn prepare(
+async fn prepare(
     cluster: &Cluster,
     options: &Hunt,
     needs_scenarios: bool,
 ) -> Result<(Project, Vec<Scenario>, Reporter, PathBuf), Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let (project, _) = Project::load(&cluster.config_file()?, |config| cluster.adjust(config), false)?;
+    let (project, _) = cluster.load(false).await?;
     let mut problems = Problems::default();
     if project.config.is_deployed() {
         problems.add(
@@ -62,12 +62,12 @@ fn prepare(
 }
 
 pub async fn audit(cluster: &Cluster, options: &Hunt) -> Result<Exit, Exit> {
-    let (project, scenarios, reporter, out) = prepare(cluster, options, true)?;
+    let (project, scenarios, reporter, out) = prepare(cluster, options, true).await?;
     run::on_each_version(cluster, project, reporter, &Auditing { scenarios, out }).await
 }
 
 pub async fn fuzz(cluster: &Cluster, options: &Hunt, seed: Option<u64>, cases: usize) -> Result<Exit, Exit> {
-    let (project, scenarios, reporter, out) = prepare(cluster, options, false)?;
+    let (project, scenarios, reporter, out) = prepare(cluster, options, false).await?;
     let seed = seed.unwrap_or_else(|| fastrand::u32(..).into());
     say("Fuzzing", format_args!("{cases} cases; --seed {seed} repeats them"));
     run::on_each_version(cluster, project, reporter, &Fuzzing { scenarios, out, seed, cases }).await

@@ -23,9 +23,8 @@ use crate::{
 
 pub type Events = UnboundedSender<Event>;
 
-pub fn load(cluster: &Cluster, reporter: &Reporter) -> Result<(Project, Vec<Scenario>), Exit> {
-    let loaded = Project::load(&cluster.config_file()?, |config| cluster.adjust(config), true);
-    Ok(loaded.inspect_err(|problems| reporter.annotate(&problems.0))?)
+pub async fn load(cluster: &Cluster, reporter: &Reporter) -> Result<(Project, Vec<Scenario>), Exit> {
+    Ok(cluster.load(true).await.inspect_err(|problems| reporter.annotate(&problems.0))?)
 }
 
 /// The scenarios that the filters name, of which there must be some.

@@ -36,7 +36,7 @@ pub struct Suite<'a> {
 
 pub async fn test(cluster: &Cluster, options: &Test) -> Result<Exit, Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let (project, scenarios) = run::load(cluster, &reporter)?;
+    let (project, scenarios) = run::load(cluster, &reporter).await?;
     let suite = Suite::new(&project, scenarios, options)?;
     if suite.chosen.is_empty() {
         say("Skipped", "this shard has no scenario");
@@ -56,7 +56,7 @@ impl<'a> Suite<'a> {
     }
 
     fn orphans(&self, snapshots: &Snapshots) -> Vec<String> {
-        let describe = |path: std::path::PathBuf| match self.options.prune.then(|| std::fs::remove_file(&path)) {
+        let describe = |path: std::path::PathBuf| match self.options.prune.then(|| Snapshots::remove(&path)) {
             None => format!("{} has no scenario; --prune deletes it", shown(&path)),
             Some(Ok(())) => format!("{} had no scenario, and is deleted", shown(&path)),
             Some(Err(error)) => format!("{} has no scenario, but cannot be deleted: {error}", shown(&path)),
@@ -98,6 +98,8 @@ impl Work for Suite<'_> {
         if !project.config.is_deployed() {
             end.warnings.extend(dead_rules(project, &environment.installer.discovery()));
             if self.chosen.len() == self.all.len() {
+                let unused = |index| format!("{}: this mask met no value", project.config.place.at("mask").at(index));
+                end.warnings.extend(lock(&environment.log_redactor).unused_masks().map(unused));
                 end.coverage = std::mem::replace(&mut *lock(&coverage), Coverage::new(project)).rows();
             }
         }

@@ -78,7 +78,7 @@ async fn run_once(
             let scenarios = project.scenarios(&mut problems);
             (project.clone(), problems.or(scenarios)?, false)
         }
-        None => run::load(cluster, &reporter).map(|(project, scenarios)| (Arc::new(project), scenarios, true))?,
+        None => run::load(cluster, &reporter).await.map(|(project, scenarios)| (Arc::new(project), scenarios, true))?,
     };
     changes.follow(&project, &scenarios);
 

@@ -3,8 +3,9 @@
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::object::unescape;
+use crate::object::{Fields, unescape};
 
 /// Either a field, or text wherever it stands.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -28,8 +29,27 @@ struct Written {
 }
 
 impl Mask {
+    /// Lets a CRD's plural or short name stand for its kind, as it does in a step.
+    pub fn resolve_kind<'a>(&mut self, mut names: impl Iterator<Item = &'a Value>) {
+        let Self::Field { kind: Some(written), .. } = self else { return };
+        let is_named = |names: &&Value| {
+            let mut all = names.texts("/shortNames").chain([names.text("/plural"), names.text("/singular")]);
+            all.any(|name| name.eq_ignore_ascii_case(written))
+        };
+        if let Some(names) = names.find(is_named) {
+            names.kind().clone_into(written);
+        }
+    }
+
     pub fn field(kind: Option<&str>, pointer: &str) -> Self {
-        let path = pointer.split('/').skip(1).map(unescape).collect();
+        let path = pointer
+            .strip_suffix('/')
+            .filter(|rest| !rest.is_empty())
+            .unwrap_or(pointer)
+            .split('/')
+            .skip(1)
+            .map(unescape)
+            .collect();
         Self::Field { kind: kind.map(str::to_owned), path }
     }
 }

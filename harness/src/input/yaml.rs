@@ -11,10 +11,10 @@ use serde_json::Value;
 use serde_saphyr::{Options, UserMessageFormatter, budget::EnforcingPolicy};
 use walkdir::WalkDir;
 
-use super::{Place, Problem, Problems, Source, shown};
+use super::{Place, Problem, Problems, Source, hint, shown};
 
 /// Several times the largest CRD bundles in use.
-const LARGEST_FILE: u64 = 64 << 20;
+pub const LARGEST_FILE: u64 = 64 << 20;
 /// CRD schemas nest about 40 deep; serde_json itself stops at 128.
 const DEEPEST: usize = 120;
 /// For each document. etcd's 1.5 MiB for an object is about 100,000 nodes, and a `List` holds many objects.
@@ -22,6 +22,10 @@ const MOST_NODES: usize = 2_000_000;
 /// Aliases may add this many nodes for each byte of a file, and `ALIAS_ALLOWANCE` more.
 const ALIAS_NODES_PER_BYTE: usize = 4;
 const ALIAS_ALLOWANCE: usize = 100_000;
+/// For a whole file, once it is read. The largest file of CRDs needs less, but one of tiny maps would need gigabytes.
+const MOST_MEMORY: usize = 512 << 20;
+/// What even a map of one entry allocates.
+const MAP_BYTES: usize = 640;
 
 #[derive(Clone, Debug)]
 pub struct Document {
@@ -46,13 +50,19 @@ pub fn parse(name: String, bytes: Vec<u8>) -> Result<Vec<Document>, Problem> {
     let text = String::from_utf8(bytes).map_err(|_| whole.problem("it is not UTF-8 text").help("save it as UTF-8"))?;
     let source = Arc::new(Source { name, text, ..Source::default() });
     let mut documents = Vec::new();
-    let mut allowance = source.text.len() * ALIAS_NODES_PER_BYTE + ALIAS_ALLOWANCE;
+    let mut size = Size::default();
+    let allowance = source.text.len() * ALIAS_NODES_PER_BYTE + ALIAS_ALLOWANCE;
     for (document, value) in serde_saphyr::iter_from_str_with_options(&source.text, options()).enumerate() {
         let mut value: Value = value.map_err(|error| syntax(&whole, &source.text, &error))?;
         let place = Place { source: source.clone(), document, path: Vec::new() };
-        allowance = allowance
-            .checked_sub(normalize(&mut value))
-            .ok_or_else(|| place.problem("its aliases expand to far more than the file holds"))?;
+        normalize(&mut value, &mut size);
+        if size.nodes > allowance {
+            return Err(place.problem("its aliases expand to far more than the file holds"));
+        }
+        if size.nodes * size_of::<Value>() + size.maps * MAP_BYTES > MOST_MEMORY {
+            let message = format!("it would take more than {} MiB of memory", MOST_MEMORY >> 20);
+            return Err(whole.problem(message).help("split it"));
+        }
         if !value.is_null() {
             documents.push(Document { value, place });
         }
@@ -77,27 +87,33 @@ fn options() -> Options {
 
 fn syntax(file: &Place, text: &str, error: &serde_saphyr::Error) -> Problem {
     let line = error.location().and_then(|location| usize::try_from(location.line()).ok()).filter(|&line| line > 0);
-    let problem = Problem { line, ..file.problem(error.render_with_formatter(&UserMessageFormatter)) };
-    if ["{{-", "{{ .", "{{.Values", "{{ include", "{{ template", "{{ if"].iter().any(|mark| text.contains(mark)) {
-        problem.help("this looks like an unrendered Helm template; use `command: [helm, template, CHART]`")
-    } else {
-        problem
-    }
+    let problem = file.problem(error.render_with_formatter(&UserMessageFormatter));
+    Problem { line, help: hint::for_syntax(text, line), ..problem }
 }
 
-/// Makes whole floats integers, as Go's JSON does, and counts the nodes, long strings by their length.
-fn normalize(value: &mut Value) -> usize {
-    1 + match value {
-        Value::Object(fields) => fields.values_mut().map(normalize).sum(),
-        Value::Array(items) => items.iter_mut().map(normalize).sum(),
-        Value::String(text) => text.len() / size_of::<Value>(),
+#[derive(Default)]
+struct Size {
+    /// Long strings count by their length.
+    nodes: usize,
+    maps: usize,
+}
+
+/// Makes whole floats integers, as Go's JSON does, and measures the value.
+fn normalize(value: &mut Value, size: &mut Size) {
+    size.nodes += 1;
+    match value {
+        Value::Object(fields) => {
+            size.maps += usize::from(!fields.is_empty());
+            fields.values_mut().for_each(|field| normalize(field, size));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| normalize(item, size)),
+        Value::String(text) => size.nodes += text.len() / size_of::<Value>(),
         Value::Number(number) if number.is_f64() => {
             if let Some(Ok(whole)) = number.as_f64().map(|float| float.to_string().parse::<i64>()) {
                 *value = whole.into();
             }
-            0
         }
-        _ => 0,
+        _ => {}
     }
 }
 

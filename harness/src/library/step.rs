@@ -61,9 +61,11 @@ impl Step {
 
     #[track_caller]
     fn assert(&self, outcome: Outcome, text: &str) -> &Self {
-        if let Some(unmet) = self.record.unmet(&Expect { message: vec![text.to_owned()], ..Expect::outcome(outcome) }) {
+        let redactor = lock(&self.redactor);
+        let expect = Expect { message: vec![text.to_owned()], ..Expect::outcome(outcome) };
+        if let Some(unmet) = self.record.unmet(&expect, &redactor) {
             let lines = [&[format!("{}: {unmet}", self.record.title())], &self.diagnosis[..]].concat();
-            panic!("{}", lock(&self.redactor).text(&lines.join("\n")));
+            panic!("{}", redactor.text(&lines.join("\n")));
         }
         self
     }

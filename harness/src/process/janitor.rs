@@ -35,6 +35,11 @@ impl Janitor {
         shell.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
     }
 
+    /// For a child that cannot have a process group of its own. Dismiss it as soon as that child is reaped.
+    pub fn killing(process: u32) -> io::Result<Self> {
+        Self::new(r#"kill -9 "$1""#, &[process.to_string().as_ref()])
+    }
+
     pub fn dismiss(&mut self) {
         let _ = self.0.start_kill();
     }

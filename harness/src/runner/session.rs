@@ -145,7 +145,7 @@ impl Session {
             };
             record = self.perform(&status, None).await?;
         }
-        let unmet = record.unmet(&step.expect);
+        let unmet = record.unmet(&step.expect, &self.redactor);
         Ok((record, unmet))
     }
 
@@ -212,8 +212,11 @@ impl Session {
         Ok(record)
     }
 
-    /// What the webhooks behind a record's broken calls have to say.
+    /// What may explain a record: above all, what the webhooks behind its broken calls have to say.
     pub fn diagnosis(&self, record: &Record) -> Vec<String> {
+        if record.code == 404 && record.message.starts_with("namespaces \"") {
+            return vec!["without its `namespace`, the object gets the scenario's".into()];
+        }
         if record.outcome != Outcome::Failed || record.policy.is_some() {
             return Vec::new();
         }

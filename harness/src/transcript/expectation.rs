@@ -2,11 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::{Record, Verdict};
+use serde_json::Value;
+
+use super::{Record, Redactor, Verdict};
 use crate::{
-    object::first_difference,
+    object::{Fields, first_difference},
     scenario::{Expect, Outcome},
 };
+
+/// The API server's words for an unknown field, a value of the wrong type, and a JSON Patch that does not apply.
+const UNREADABLE: [&str; 3] = ["strict decoding error", "cannot be handled as a", "due to an error in our request"];
+/// By which an expected text shows that it means such a refusal.
+const UNREADABLE_WORDS: [&str; 5] = ["unknown field", "decoding", "unmarshal", "cannot be handled", "our request"];
 
 /// One party's reason for an outcome. Several hooks may refuse at once, and the client hears only the fastest.
 struct Reason<'a> {
@@ -41,7 +48,7 @@ impl Record {
     }
 
     /// The first way in which it is not what was expected.
-    pub fn unmet(&self, expect: &Expect) -> Option<String> {
+    pub fn unmet(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
         let mut reasons = self.reasons();
         let said = |reasons: &[Reason]| {
             let lines = reasons.iter().flat_map(|reason| reason.message.lines()).filter(|line| !line.is_empty());
@@ -56,7 +63,7 @@ impl Record {
             let verb = if self.outcome == Outcome::Failed { "" } else { "was " };
             return Some(format!("expected {}, but it {verb}{}{why}", expect.outcome, self.outcome));
         }
-        if self.is_beside_the_point() && expect.code.is_none() {
+        if (self.is_beside_the_point() || self.is_unreadable_unasked(expect)) && expect.code.is_none() {
             let code = self.code;
             return Some(format!(
                 "expected invalid, but got {code}; add `code: {code}` if that is meant:{}",
@@ -84,10 +91,16 @@ impl Record {
                 reasons.first().map_or(self.code, |reason| reason.code)
             ));
         }
-        self.unmet_details(expect)
+        self.unmet_details(expect, redactor)
     }
 
-    fn unmet_details(&self, expect: &Expect) -> Option<String> {
+    /// Whether the API server could not even read the request, as after a typo, and the step does not ask for that.
+    fn is_unreadable_unasked(&self, expect: &Expect) -> bool {
+        let is_asked = expect.message.iter().any(|text| UNREADABLE_WORDS.iter().any(|word| text.contains(word)));
+        self.outcome == Outcome::Invalid && !is_asked && UNREADABLE.iter().any(|words| self.message.contains(words))
+    }
+
+    fn unmet_details(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
         if let Some(hooks) = expect.hooks.as_ref().filter(|_| self.is_tapped) {
             let wanted: BTreeSet<_> = hooks.iter().collect();
             let ran: BTreeSet<_> = self.calls.iter().map(|call| &call.hook).collect();
@@ -104,8 +117,12 @@ impl Record {
                 return Some(format!("expected no warnings, but got {:?}", self.warnings));
             }
         }
-        let (path, wanted, actual) = first_difference(expect.object.as_ref()?, self.object.as_ref()?)?;
-        let show = |value: &serde_json::Value| if value.is_null() { "absent".to_owned() } else { value.to_string() };
-        Some(format!("expected {path} to be {}, but it is {}", show(wanted), show(actual)))
+        let stored = self.object.as_ref()?;
+        let (path, wanted, actual) = first_difference(expect.object.as_ref()?, stored)?;
+        let show = |value, before| match redactor.part(stored.kind(), &path, value, before) {
+            Value::Null => "absent".to_owned(),
+            value => value.to_string(),
+        };
+        Some(format!("expected {path} to be {}, but it is {}", show(wanted, &Value::Null), show(actual, wanted)))
     }
 }

@@ -1,12 +1,12 @@
 //! Takes out of records what differs on every run, and what is secret.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::{borrow::Cow, collections::BTreeSet, sync::LazyLock};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
-use super::{Call, Record, TAG, Verdict, replacements::Replacements};
+use super::{Call, Record, TAG, Verdict, node_ports::NodePorts, replacements::Replacements};
 use crate::{
     config::Mask,
     object::{self, Fields},
@@ -35,18 +35,21 @@ static TOKEN_VOLUME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Remembers what it has seen, since a later step's message may quote an earlier step's value.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Redactor {
     masks: Vec<Mask>,
     /// Replaced in keys and values alike.
     names: Replacements,
     /// Replaced in values only, since a secret may well be the word "password".
     secrets: Replacements,
+    node_ports: NodePorts,
+    /// The paths of the masks that have met a value.
+    used: BTreeSet<Vec<String>>,
 }
 
 impl Redactor {
     pub fn new(masks: &[Mask]) -> Self {
-        Self { masks: masks.to_vec(), names: Replacements::default(), secrets: Replacements::default() }
+        Self { masks: masks.to_vec(), ..Self::default() }
     }
 
     pub fn with_names(mut self, names: Vec<(String, String)>) -> Self {
@@ -67,6 +70,7 @@ impl Redactor {
             }
             self.learn_id(object.text("/metadata/uid"), "{uid}");
         }
+        self.node_ports.learn(record);
         self.learn_secrets_in(record);
     }
 
@@ -78,23 +82,42 @@ impl Redactor {
     }
 
     pub fn learn_secrets(&mut self, object: &Value, kind: &str) {
-        let mut found = Vec::new();
+        let (mut found, mut used) = (Vec::new(), Vec::new());
         for path in self.paths(Some(kind)) {
+            let before = found.len();
             collect(object, path, &mut found);
+            used.extend((found.len() > before).then(|| path.to_vec()));
         }
+        self.used.extend(used);
         let decoded = |text: &String| String::from_utf8(STANDARD.decode(text).ok().filter(|_| kind == "Secret")?).ok();
         for text in found.iter().filter_map(decoded).chain(found.iter().cloned()) {
-            // Messages indent a value's lines, or quote it.
-            let quoted = [format!("{text:?}"), Value::from(&*text).to_string()];
-            let forms = quoted
-                .iter()
-                .map(|quoted| &quoted[1..quoted.len() - 1])
-                .chain(text.lines().map(str::trim))
-                .chain([&*text]);
-            for form in forms.filter(|form| form.len() >= SHORTEST_SOUGHT) {
-                self.secrets.insert(form.to_owned(), MASKED.to_owned());
+            for form in spellings(&text).filter(|form| form.len() >= SHORTEST_SOUGHT) {
+                self.secrets.insert(form, MASKED.to_owned());
             }
         }
+    }
+
+    /// The positions of the field masks that have met no value.
+    pub fn unused_masks(&self) -> impl Iterator<Item = usize> {
+        let is_unused = |mask: &Mask| matches!(mask, Mask::Field { path, .. } if !self.used.contains(path));
+        (0..self.masks.len()).filter(move |&index| is_unused(&self.masks[index]))
+    }
+
+    /// A part of an object of this kind, masked. `pointer` may have names in place of indexes.
+    pub fn part(&self, kind: &str, pointer: &str, value: &Value, before: &Value) -> Value {
+        let keys: Vec<_> = pointer.split('/').skip(1).map(object::unescape).collect();
+        let (kind, keys) = match kind.strip_suffix("List").filter(|_| keys.first().is_some_and(|key| key == "items")) {
+            Some(kind) if keys.len() > 1 => (kind, &keys[2..]),
+            Some(_) if !value.is_null() => return MASKED.into(),
+            _ => (kind, &keys[..]),
+        };
+        let matches =
+            |(wanted, key): (&String, &String)| wanted == "*" || wanted == key || wanted.parse::<usize>().is_ok();
+        let mut part = value.clone();
+        for path in self.paths(Some(kind)).filter(|path| !value.is_null() && path.iter().zip(keys).all(matches)) {
+            mask(&mut part, before, path.get(keys.len()..).unwrap_or_default());
+        }
+        part
     }
 
     fn learn_id(&mut self, id: &str, alias: &str) {
@@ -149,6 +172,7 @@ impl Redactor {
                 self.object(item, &Value::Null);
             }
         }
+        self.node_ports.hide(object);
         let kind = object.kind().to_owned();
         self.paths(Some(&kind)).for_each(|path| mask(object, before, path));
         self.value(object);
@@ -203,6 +227,21 @@ impl Redactor {
     }
 }
 
+/// The forms in which a hook may repeat a value: as it is, line by line, quoted in some language's way, or in base64.
+fn spellings(text: &str) -> impl Iterator<Item = String> {
+    let json = Value::from(text).to_string();
+    let escaping = |is_escaped: fn(char) -> bool| -> String {
+        let escape = |c: char| {
+            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect::<Vec<_>>().concat()
+        };
+        json.chars().map(|c| if is_escaped(c) { escape(c) } else { c.to_string() }).collect()
+    };
+    let (python, go) = (escaping(|c| !c.is_ascii()), escaping(|c| "<>&".contains(c)));
+    let quoted = [format!("{text:?}"), python, go, json].map(|quoted| quoted[1..quoted.len() - 1].to_owned());
+    let encoded = (text.len() >= SHORTEST_SOUGHT).then(|| STANDARD.encode(text));
+    quoted.into_iter().chain(encoded).chain(text.lines().map(str::trim).chain([text]).map(str::to_owned))
+}
+
 /// Every object that a record holds, and the items of those that are lists.
 fn objects(record: &Record) -> impl Iterator<Item = &Value> {
     let calls =
@@ -224,7 +263,7 @@ fn collect(value: &Value, path: &[String], found: &mut Vec<String>) {
     let (wanted, rest) = path.split_first().map_or(("*", path), |(first, rest)| (first.as_str(), rest));
     match value {
         Value::String(text) if path.is_empty() => found.push(text.clone()),
-        Value::Number(number) if path.is_empty() => found.push(number.to_string()),
+        Value::Number(_) | Value::Bool(_) if path.is_empty() => found.push(value.to_string()),
         Value::Object(fields) => {
             fields.iter().filter(|(key, _)| wanted == "*" || wanted == *key).for_each(|(_, v)| collect(v, rest, found));
         }

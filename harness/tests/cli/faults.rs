@@ -109,6 +109,20 @@ fn signals_leave_nothing_behind() {
 }
 
 #[test]
+fn a_signal_ends_a_manifest_command_that_hangs() {
+    let project = Project::bare();
+    project.configure("manifests: {command: [sh, -c, 'echo running >started; exec sleep 600']}");
+    Output::of(std::process::Command::new("mkfifo").arg(project.path("started"))).exits(0);
+    for (signal, arguments) in [(Signal::TERM, &["test"][..]), (Signal::TERM, &WAIT), (Signal::KILL, &["audit"])] {
+        let mut run = Running::start(&mut project.command(arguments));
+        assert_eq!(project.read("started"), "running\n");
+        run.signal(signal);
+        project.becomes_clean();
+        run.finish();
+    }
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_control_plane_that_dies_or_hangs_ends_the_run() {
     for (name, signal, message) in [

@@ -54,6 +54,13 @@ fn each_expectation_can_fail() {
             format!("{too_many}, expect: {{denied: true, by: default.gadget.example.com}}}}"),
             "but it was by {\"check.gadget.example.com\"}",
         ),
+        ("{patch: gd/a, merge: {metadata: {nmae: b}}, expect: {invalid: metadata}}".into(), "got 422; add `code: 422`"),
+        ("{patch: gd/a, json: [{op: remove, path: /spec/x}], expect: invalid}".into(), "got 422; add `code: 422`"),
+        ("{create: {apiVersion: v1, kind: ConfigMap, dta: {}}, expect: invalid}".into(), "got 400; add `code: 400`"),
+        (
+            "{create: {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: b}}}".into(),
+            "without its `namespace`",
+        ),
         ("{delete: gd/b, expect: invalid}".into(), "got 404; add `code: 404` if that is meant"),
         ("{delete: gd/a, as: {user: guest, rbac: true}, expect: invalid}".into(), "got 403; add `code: 403`"),
         ("{delete: gd/a, expect: {hooks: []}}".into(), "but these did: {\"check.gadget.example.com\"}"),
@@ -72,7 +79,7 @@ fn each_expectation_can_fail() {
         project.scenario(&index.to_string(), &format!("given: [GADGET]\nsteps: [{step}]"));
     }
     let output = project.run(&["test", "--update"]);
-    cases.iter().fold(output.exits(1).says("0 passed, 11 failed"), |output, (_, message)| output.says(message));
+    cases.iter().fold(output.exits(1).says("0 passed, 15 failed"), |output, (_, message)| output.says(message));
 }
 
 #[test]

@@ -40,6 +40,18 @@ fn each_of_thousands_has_its_line() {
 }
 
 #[test]
+fn yaml_that_does_not_parse_gets_a_hint() {
+    for (lines, hint) in [
+        ("    name: {namespace}-a", "help: put the value in quotes"),
+        ("    name: spec.size: too big", "help: put the value in quotes"),
+        ("\tname: a", "help: line 3 is indented with a tab"),
+        ("\u{a0}   name: a\n    dryRun: true", "help: line 3 is indented with U+00A0"),
+    ] {
+        refused(Project::bare().scenario("a", &format!("steps:\n  - get: ns/a\n{lines}\n"))).says(hint);
+    }
+}
+
+#[test]
 fn names_are_checked_against_the_manifests() {
     let project = Project::gadget();
     let steps = "steps:\n  - create: {apiVersion: example.com/v1, kind: Gadgit}\n    expect: {hooks: chek.gadget.example.com}\n";
@@ -50,6 +62,8 @@ fn names_are_checked_against_the_manifests() {
     refused(&project)
         .says("hooks.yaml:5: no entry of `webhooks` stands for default.gadget.example.com")
         .says("service: gadgets/webhook");
+    project.edit("admitkit.yaml", "  - command", "    command");
+    refused(&project).says("`webhooks`: found map, expected a list").lacks("stands for");
 }
 
 #[test]
@@ -98,6 +112,13 @@ fn input_past_a_limit_is_refused() {
         .scenario("deep", &format!("a: {}{}", "[".repeat(200), "]".repeat(200)));
     std::fs::File::create(project.path("tests/scenarios/large.yaml")).unwrap().set_len(65 << 20).unwrap();
     refused(&project).says("bomb.yaml:").says("deep.yaml:").says("large.yaml: it is larger than 64 MiB");
+
+    let project = Project::bare();
+    let maps = format!("--- [&a {{a: {{a: {{a: {{a: 1}}}}}}}}, {}]\n", "*a, ".repeat(1000));
+    project.configure("manifests: {command: ['yes']}").scenario("maps", &maps.repeat(250));
+    refused(&project)
+        .says("the output of `yes`: it is larger than 64 MiB")
+        .says("maps.yaml: it would take more than 512 MiB of memory");
 }
 
 #[test]

@@ -28,6 +28,7 @@ fn is_missing_then_accepted_then_changed_then_orphaned() {
     project.write("snapshots/other.snap", "---\nexpression: mine\n---\nnot admitkit's\n");
     project.run(&["test", "--update"]).exits(0).says("snapshots/a.snap has no scenario").lacks("other.snap");
     project.run(&["test", "--prune"]).exits(0);
+    assert!(!project.path("snapshots/a.snap.new").exists());
     assert!(!project.path("snapshots/a.snap").exists() && project.path("snapshots/other.snap").exists());
     assert_eq!(project.leftovers(), [""; 0]);
 }
@@ -93,4 +94,32 @@ fn a_fixtures_secret_and_the_namespace_are_hidden_wherever_they_turn_up() {
     );
     project.run(&["test", "--update"]).exits(1).says("to be \"other\", but it is \"{masked}\"");
     assert!(project.snapshot("a").contains("\"{namespace}.txt\": \"{masked}\""), "{}", project.snapshot("a"));
+}
+
+#[test]
+fn a_masked_value_is_hidden_in_each_spelling_and_in_expectations() {
+    let project = Project::gadget();
+    project.configure("mask: [{kind: gadgets, path: /spec/tags/0/}, {kind: Gadget, path: /spec/tgas}]");
+    let given = "given: [{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, spec: {tags: [pä<sword]}}]";
+    let copies = r"{python: 'p\u00e4<sword', go: 'pä\u003csword', base64: cMOkPHN3b3Jk}";
+    let copy = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {copies}}}");
+    project.scenario("a", &format!("{given}\nsteps: [{{create: {copy}}}, {{get: cm/c}}]"));
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {pin: MTIz}}";
+    project.scenario("b", &format!("steps: [{{create: {secret}, expect: {{object: {{data: {{pin: NDU2}}}}}}}}]"));
+    let output = project.run(&["test", "--update"]);
+    output.exits(1).says(r#"expected /data/pin to be "{masked}", but it is "{masked, changed}""#);
+    assert_eq!(output.text.matches("this mask met no value").count(), 1, "{}", output.text);
+    assert_eq!(project.snapshot("a").matches("{masked}").count(), 3, "{}", project.snapshot("a"));
+}
+
+#[test]
+fn only_the_node_ports_that_the_server_picked_are_hidden() {
+    let project = Project::bare();
+    let ports = "[{name: a, port: 1}, {name: b, port: 2, nodePort: 30001}]";
+    let spec = format!("{{type: LoadBalancer, externalTrafficPolicy: Local, ports: {ports}}}");
+    let create = format!("{{create: {{apiVersion: v1, kind: Service, metadata: {{name: s}}, spec: {spec}}}}}");
+    let patch = "{patch: svc/s, merge: {metadata: {labels: {a: b}}}}";
+    project.scenario("a", &format!("steps: [{create}, {patch}, {{get: svc/s}}]")).run(&["test", "--update"]).exits(0);
+    project.run(&["test"]).exits(0);
+    assert!(project.snapshot("a").contains("nodePort: 30001"), "{}", project.snapshot("a"));
 }

@@ -12,7 +12,7 @@ use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::{
-    cli::arguments::Test, input::TextOr, manifest::program_path, project::Project, runtime::fingerprint,
+    cli::arguments::Test, input::TextOr, process::program_path, project::Project, runtime::fingerprint,
     scenario::Scenario,
 };
 

@@ -1,0 +1,50 @@
+//! Runs a command that prints manifests.
+
+use std::{
+    io::{self, Read, Seek},
+    path::Path,
+    process::{Command, ExitStatus, Stdio},
+};
+
+use crate::{
+    config::Printer,
+    input::{self, Document, LARGEST_FILE, Place, Problem},
+    process::{Group, Janitor, program_path},
+};
+
+pub fn print(Printer { command }: &Printer, root: &Path, place: &Place) -> Result<Vec<Document>, Problem> {
+    let words: Vec<_> = command.iter().map(|word| word.0.as_str()).collect();
+    let (program, arguments) = words.split_first().ok_or_else(|| place.problem("the command is empty"))?;
+    let line = words.join(" ");
+    let (printed, failure) = run(Command::new(program_path(root, program)).args(arguments).current_dir(root))
+        .map_err(|error| place.problem(format_args!("cannot run `{program}`: {error}")))?;
+    if let Some((status, said)) = failure {
+        let said = String::from_utf8_lossy(&said);
+        return Err(place.problem(format_args!("`{line}` failed ({status}):\n{}", said.trim_end())));
+    }
+    input::parse(format!("the output of `{line}`"), printed)
+}
+
+/// How a command ended, and its standard error.
+type Failure = (ExitStatus, Vec<u8>);
+
+/// Reads one byte more than a file may have.
+fn run(command: &mut Command) -> io::Result<(Vec<u8>, Option<Failure>)> {
+    let (group, mut errors) = (Group::unless_interactive()?, tempfile::tempfile()?);
+    if let Some(group) = &group {
+        group.enlist(command);
+    }
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn()?;
+    let output = child.stdout.take().expect("it is piped");
+    let mut janitor = Janitor::killing(child.id())?;
+    let (mut printed, mut said) = (Vec::new(), Vec::new());
+    let is_cut = output.take(LARGEST_FILE + 1).read_to_end(&mut printed)? as u64 > LARGEST_FILE;
+    if is_cut {
+        child.kill()?;
+    }
+    let status = child.wait()?;
+    janitor.dismiss();
+    errors.rewind()?;
+    errors.take(LARGEST_FILE).read_to_end(&mut said)?;
+    Ok((printed, (!is_cut && !status.success()).then_some((status, said))))
+}
