@@ -70,7 +70,7 @@ pub fn select(
 }
 
 /// What a command does once its environment is up.
-pub trait Work {
+pub(super) trait Work {
     /// What its cases are called, and how many there are.
     fn cases(&self) -> (&'static str, usize);
 
@@ -81,7 +81,7 @@ pub trait Work {
     }
 }
 
-pub async fn on_each_version(
+pub(super) async fn on_each_version(
     cluster: &Cluster,
     project: Project,
     mut reporter: Reporter,
@@ -99,7 +99,7 @@ pub async fn on_each_version(
 }
 
 /// Does the work in an environment that may have failed to start, and stops it.
-pub async fn on(started: Result<Running, Error>, reporter: &mut Reporter, work: &impl Work) -> Exit {
+pub(super) async fn on(started: Result<Running, Error>, reporter: &mut Reporter, work: &impl Work) -> Exit {
     let (result, left) = match started.map(Arc::new) {
         Ok(environment) => {
             reporter.event(Event::Started(start(&environment, work)));

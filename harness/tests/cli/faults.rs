@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rustix::process::{Signal, kill_process};
+use rustix::process::Signal;
 
 use crate::project::{Output, Project, Running};
 
@@ -129,11 +129,16 @@ fn a_control_plane_that_dies_or_hangs_ends_the_run() {
         ("etcd", Signal::KILL, "etcd ended (signal: 9 (SIGKILL))"),
         ("kube-apiserver", Signal::KILL, "kube-apiserver ended (signal: 9 (SIGKILL))"),
         ("etcd", Signal::STOP, "the API server or its etcd has stopped answering"),
+        ("kube-apiserver", Signal::STOP, "the API server or its etcd has stopped answering"),
     ] {
         let project = Project::bare();
         let mut run = Running::start(&mut project.command(&WAIT));
         run.until("running");
-        kill_process(project.processes().into_iter().find(|(_, found)| found == name).unwrap().0, signal).unwrap();
+        rustix::process::kill_process(
+            project.processes().into_iter().find(|(_, found)| found == name).unwrap().0,
+            signal,
+        )
+        .unwrap();
         run.finish().exits(3).says(message);
         project.becomes_clean();
     }
