@@ -35,6 +35,7 @@ mod manifest;
 mod object;
 mod scenario;
 mod transcript;
+mod yaml;
 
 mod binaries;
 mod pki;

@@ -27,8 +27,7 @@ impl Project {
         }
         let manifests =
             Manifests::load(&config, |command, place| printer::print(command, &config.root, place), problems);
-        let names = || manifests.objects().filter(|object| object.is_crd()).map(|crd| &crd["spec"]["names"]);
-        config.mask.iter_mut().for_each(|mask| mask.resolve_kind(names()));
+        config.mask.iter_mut().for_each(|mask| mask.add_kinds(manifests.objects().filter(|object| object.is_crd())));
         let hooks = manifests.hooks();
         // With a manifest or an entry unread, a name that seems unknown may be in it.
         if !config.is_deployed() && problems.0.is_empty() {

@@ -15,7 +15,8 @@ use crate::{
     process::Scratch,
     runtime::lock,
     scenario::Scenario,
-    transcript::{outline, yaml},
+    transcript::outline,
+    yaml,
 };
 
 /// In the header, so that other snapshots in the folder are never taken for ours.

@@ -2,12 +2,12 @@
 
 pub(crate) mod diff;
 mod expectation;
+mod masking;
 mod node_ports;
 mod outcome;
 mod redact;
 mod render;
 mod replacements;
-pub(crate) mod yaml;
 
 use std::time::Duration;
 

@@ -68,7 +68,7 @@ impl Access {
 
     pub fn write(&self, path: &Path) -> io::Result<()> {
         let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-        writeln!(file, "{}", crate::transcript::yaml::lines(&self.kubeconfig()).join("\n"))
+        writeln!(file, "{}", crate::yaml::lines(&self.kubeconfig()).join("\n"))
     }
 
     /// A client on the caller's runtime, which never retries.

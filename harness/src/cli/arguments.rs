@@ -6,10 +6,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::{
     config::{Backend, Config, Version},
-    input::{Problem, Problems},
-    project::Project,
-    report, runtime,
-    scenario::Scenario,
+    input::Problem,
+    report,
 };
 
 /// Tests Kubernetes admission webhooks against a real API server
@@ -175,13 +173,7 @@ impl Cluster {
         self.config.clone().map_or_else(Config::find, Ok)
     }
 
-    /// On another thread, so that a signal is heard while a command prints manifests.
-    pub async fn load(&self, with_scenarios: bool) -> Result<(Project, Vec<Scenario>), Problems> {
-        let (file, options) = (self.config_file()?, self.clone());
-        runtime::blocking(move || Project::load(&file, |config| options.adjust(config), with_scenarios)).await
-    }
-
-    fn adjust(&self, config: &mut Config) {
+    pub fn adjust(&self, config: &mut Config) {
         // An image or a cluster's name in the file is meant for the file's backend.
         if self.backend.is_some_and(|backend| backend != config.backend) && config.backend != Backend::Local {
             (config.image, config.cluster) = (None, None);

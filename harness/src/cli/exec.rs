@@ -27,7 +27,7 @@ pub async fn exec(cluster: &Cluster, words: &[OsString], mut signals: Signals) -
     if cluster.kubernetes.len() > 1 {
         return Err(Place::named("--kubernetes").problem("`exec` takes one version").into());
     }
-    let (project, _) = signals.race(cluster.load(false)).await??;
+    let (project, _) = signals.race(super::run::read(cluster, false)).await??;
     let start = async {
         let kubectl = binaries::find(Tool::Kubectl, project.config.kubernetes);
         let (kubectl, environment) = tokio::join!(kubectl, Running::start(Arc::new(project), Extras::default()));

@@ -44,7 +44,7 @@ async fn prepare(
     needs_scenarios: bool,
 ) -> Result<(Project, Vec<Scenario>, Reporter, PathBuf), Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let (project, _) = cluster.load(false).await?;
+    let (project, _) = run::read(cluster, false).await?;
     let mut problems = Problems::default();
     if project.config.is_deployed() {
         problems.add(

@@ -13,18 +13,24 @@ use crate::{
     config::word,
     environment::{Error, Extras, Running},
     event::{End, Event, Start},
-    input::{Place, Problem},
+    input::{Place, Problem, Problems},
     object::Fields,
     project::Project,
     report::Reporter,
-    runtime::lock,
+    runtime::{blocking, lock},
     scenario::Scenario,
 };
 
 pub type Events = UnboundedSender<Event>;
 
+/// On another thread, so that a signal is heard while a command prints manifests.
+pub async fn read(cluster: &Cluster, with_scenarios: bool) -> Result<(Project, Vec<Scenario>), Problems> {
+    let (file, cluster) = (cluster.config_file()?, cluster.clone());
+    blocking(move || Project::load(&file, |config| cluster.adjust(config), with_scenarios)).await
+}
+
 pub async fn load(cluster: &Cluster, reporter: &Reporter) -> Result<(Project, Vec<Scenario>), Exit> {
-    Ok(cluster.load(true).await.inspect_err(|problems| reporter.annotate(&problems.0))?)
+    Ok(read(cluster, true).await.inspect_err(|problems| reporter.annotate(&problems.0))?)
 }
 
 /// The scenarios that the filters name, of which there must be some.

@@ -156,7 +156,8 @@ impl ControlPlane {
     pub async fn publish_authority(&self, api: &Api) -> Result<(), api::Error> {
         let data = json!({"client-ca-file": self.authority});
         let published = json!({"metadata": {"name": "extension-apiserver-authentication"}, "data": data});
-        api.send(Request::post("/api/v1/namespaces/kube-system/configmaps", &published)).await?.unless(&[409]).map(drop)
+        // The server may have been first. A policy that lacks its parameter refuses this, as it does the server's own write.
+        api.send(Request::post("/api/v1/namespaces/kube-system/configmaps", &published)).await.map(drop)
     }
 
     pub async fn start_controllers(&self, cluster: &Cluster) -> Result<(), Error> {

@@ -12,7 +12,11 @@ use crate::object::{Fields, unescape};
 #[serde(try_from = "Written")]
 #[schemars(with = "Written", !try_from)]
 pub enum Mask {
-    Field { kind: Option<String>, path: Vec<String> },
+    /// With no kinds, in every kind.
+    Field {
+        kinds: Vec<String>,
+        path: Vec<String>,
+    },
     Text(Regex),
 }
 
@@ -29,28 +33,27 @@ struct Written {
 }
 
 impl Mask {
-    /// Lets a CRD's plural or short name stand for its kind, as it does in a step.
-    pub fn resolve_kind<'a>(&mut self, mut names: impl Iterator<Item = &'a Value>) {
-        let Self::Field { kind: Some(written), .. } = self else { return };
-        let is_named = |names: &&Value| {
-            let mut all = names.texts("/shortNames").chain([names.text("/plural"), names.text("/singular")]);
-            all.any(|name| name.eq_ignore_ascii_case(written))
-        };
-        if let Some(names) = names.find(is_named) {
-            names.kind().clone_into(written);
-        }
+    pub fn field(kind: Option<&str>, pointer: &str) -> Self {
+        let path = pointer.split('/').skip(1).map(unescape).collect();
+        Self::Field { kinds: kind.into_iter().map(str::to_owned).collect(), path }
     }
 
-    pub fn field(kind: Option<&str>, pointer: &str) -> Self {
-        let path = pointer
-            .strip_suffix('/')
-            .filter(|rest| !rest.is_empty())
-            .unwrap_or(pointer)
-            .split('/')
-            .skip(1)
-            .map(unescape)
-            .collect();
-        Self::Field { kind: kind.map(str::to_owned), path }
+    /// Lets a CRD's plural or short name stand for its kind too, as it does in a step.
+    pub fn add_kinds<'a>(&mut self, crds: impl Iterator<Item = &'a Value>) {
+        let Self::Field { kinds, .. } = self else { return };
+        let Some(written) = kinds.first().cloned() else { return };
+        let is_named = |names: &&Value| {
+            let mut all = names.texts("/shortNames").chain([names.text("/plural"), names.text("/singular")]);
+            all.any(|name| name.eq_ignore_ascii_case(&written))
+        };
+        kinds.extend(crds.map(|crd| &crd["spec"]["names"]).filter(is_named).map(|names| names.kind().to_owned()));
+    }
+
+    /// The field that it hides in a kind, or in any kind.
+    pub fn path_in(&self, kind: Option<&str>) -> Option<&[String]> {
+        let Self::Field { kinds, path } = self else { return None };
+        let applies = |kind: &str| kinds.is_empty() || kinds.iter().any(|wanted| wanted.eq_ignore_ascii_case(kind));
+        kind.is_none_or(applies).then_some(path)
     }
 }
 

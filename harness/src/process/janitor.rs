@@ -40,6 +40,12 @@ impl Janitor {
         Self::new(r#"kill -9 "$1""#, &[process.to_string().as_ref()])
     }
 
+    /// Runs the script now, to its end.
+    pub async fn run(mut self) {
+        // Waiting closes its input.
+        let _ = self.0.wait().await;
+    }
+
     pub fn dismiss(&mut self) {
         let _ = self.0.start_kill();
     }

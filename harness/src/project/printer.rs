@@ -1,7 +1,7 @@
 //! Runs a command that prints manifests.
 
 use std::{
-    io::{self, Read, Seek},
+    io::{self, Read},
     path::Path,
     process::{Command, ExitStatus, Stdio},
 };
@@ -28,23 +28,29 @@ pub fn print(Printer { command }: &Printer, root: &Path, place: &Place) -> Resul
 /// How a command ended, and its standard error.
 type Failure = (ExitStatus, Vec<u8>);
 
-/// Reads one byte more than a file may have.
 fn run(command: &mut Command) -> io::Result<(Vec<u8>, Option<Failure>)> {
-    let (group, mut errors) = (Group::unless_interactive()?, tempfile::tempfile()?);
+    let group = Group::unless_interactive()?;
     if let Some(group) = &group {
         group.enlist(command);
     }
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn()?;
-    let output = child.stdout.take().expect("it is piped");
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut janitor = Janitor::killing(child.id())?;
-    let (mut printed, mut said) = (Vec::new(), Vec::new());
-    let is_cut = output.take(LARGEST_FILE + 1).read_to_end(&mut printed)? as u64 > LARGEST_FILE;
+    let (output, errors) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
+    let said = std::thread::spawn(|| read(errors));
+    let printed = read(output)?;
+    let is_cut = printed.len() as u64 > LARGEST_FILE;
     if is_cut {
         child.kill()?;
     }
     let status = child.wait()?;
     janitor.dismiss();
-    errors.rewind()?;
-    errors.take(LARGEST_FILE).read_to_end(&mut said)?;
-    Ok((printed, (!is_cut && !status.success()).then_some((status, said))))
+    let said = || said.join().ok().and_then(Result::ok).unwrap_or_default();
+    Ok((printed, (!is_cut && !status.success()).then(|| (status, said()))))
+}
+
+/// Up to one byte more than a file may have.
+fn read(pipe: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

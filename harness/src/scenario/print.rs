@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Action, Patch, Scenario, Step, Subject};
-use crate::{config::word, transcript::yaml};
+use crate::{config::word, yaml};
 
 pub fn to_yaml(scenario: &Scenario) -> String {
     let given = |Step { action, .. }: &Step| {

@@ -3,8 +3,11 @@
 use serde_json::Value;
 use similar::{Algorithm, ChangeTag};
 
-use super::{Lost, yaml};
-use crate::object::{escape, item_names};
+use super::Lost;
+use crate::{
+    object::{escape, item_names},
+    yaml,
+};
 
 /// A line of YAML behind `+`, `-`, or a space for context.
 pub type Line = (char, String);

@@ -6,14 +6,17 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
-use super::{Call, Record, TAG, Verdict, node_ports::NodePorts, replacements::Replacements};
+use super::{
+    Call, Record, TAG, Verdict,
+    masking::{MASKED, collect, mask},
+    node_ports::NodePorts,
+    replacements::Replacements,
+};
 use crate::{
     config::Mask,
     object::{self, Fields},
 };
 
-const MASKED: &str = "{masked}";
-const CHANGED: &str = "{masked, changed}";
 /// A shorter masked value is hidden only in its own field: elsewhere it would match innocent text.
 const SHORTEST_SOUGHT: usize = 6;
 /// The letters of a generated suffix, and how many it has.
@@ -43,8 +46,8 @@ pub struct Redactor {
     /// Replaced in values only, since a secret may well be the word "password".
     secrets: Replacements,
     node_ports: NodePorts,
-    /// The paths of the masks that have met a value.
-    used: BTreeSet<Vec<String>>,
+    /// The positions of the masks that have met a value.
+    used: BTreeSet<usize>,
 }
 
 impl Redactor {
@@ -82,13 +85,12 @@ impl Redactor {
     }
 
     pub fn learn_secrets(&mut self, object: &Value, kind: &str) {
-        let (mut found, mut used) = (Vec::new(), Vec::new());
-        for path in self.paths(Some(kind)) {
+        let mut found = Vec::new();
+        for (index, mask) in self.masks.iter().chain(&*BUILT_IN).enumerate() {
             let before = found.len();
-            collect(object, path, &mut found);
-            used.extend((found.len() > before).then(|| path.to_vec()));
+            mask.path_in(Some(kind)).into_iter().for_each(|path| collect(object, path, &mut found));
+            self.used.extend((found.len() > before).then_some(index));
         }
-        self.used.extend(used);
         let decoded = |text: &String| String::from_utf8(STANDARD.decode(text).ok().filter(|_| kind == "Secret")?).ok();
         for text in found.iter().filter_map(decoded).chain(found.iter().cloned()) {
             for form in spellings(&text).filter(|form| form.len() >= SHORTEST_SOUGHT) {
@@ -99,8 +101,7 @@ impl Redactor {
 
     /// The positions of the field masks that have met no value.
     pub fn unused_masks(&self) -> impl Iterator<Item = usize> {
-        let is_unused = |mask: &Mask| matches!(mask, Mask::Field { path, .. } if !self.used.contains(path));
-        (0..self.masks.len()).filter(move |&index| is_unused(&self.masks[index]))
+        (0..self.masks.len()).filter(|index| self.masks[*index].path_in(None).is_some() && !self.used.contains(index))
     }
 
     /// A part of an object of this kind, masked. `pointer` may have names in place of indexes.
@@ -128,14 +129,7 @@ impl Redactor {
 
     /// The masked fields of a kind, or of any kind.
     fn paths<'a>(&'a self, kind: Option<&'a str>) -> impl Iterator<Item = &'a [String]> {
-        self.masks.iter().chain(&*BUILT_IN).filter_map(move |mask| match mask {
-            Mask::Field { kind: wanted, path }
-                if wanted.as_ref().zip(kind).is_none_or(|(a, b)| a.eq_ignore_ascii_case(b)) =>
-            {
-                Some(&path[..])
-            }
-            _ => None,
-        })
+        self.masks.iter().chain(&*BUILT_IN).filter_map(move |mask| mask.path_in(kind))
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -172,9 +166,9 @@ impl Redactor {
                 self.object(item, &Value::Null);
             }
         }
-        self.node_ports.hide(object);
         let kind = object.kind().to_owned();
         self.paths(Some(&kind)).for_each(|path| mask(object, before, path));
+        self.node_ports.hide(object);
         self.value(object);
     }
 
@@ -257,41 +251,4 @@ fn generated_stem(object: &Value) -> Option<&str> {
         && object.text("/metadata/generateName").starts_with(stem)
         && suffix.chars().all(char::is_alphanumeric))
     .then_some(stem)
-}
-
-fn collect(value: &Value, path: &[String], found: &mut Vec<String>) {
-    let (wanted, rest) = path.split_first().map_or(("*", path), |(first, rest)| (first.as_str(), rest));
-    match value {
-        Value::String(text) if path.is_empty() => found.push(text.clone()),
-        Value::Number(_) | Value::Bool(_) if path.is_empty() => found.push(value.to_string()),
-        Value::Object(fields) => {
-            fields.iter().filter(|(key, _)| wanted == "*" || wanted == *key).for_each(|(_, v)| collect(v, rest, found));
-        }
-        Value::Array(items) => {
-            let chosen = items.iter().enumerate().filter(|(index, _)| wanted == "*" || wanted == index.to_string());
-            chosen.for_each(|(_, item)| collect(item, rest, found));
-        }
-        _ => {}
-    }
-}
-
-fn mask(value: &mut Value, before: &Value, path: &[String]) {
-    let Some((wanted, rest)) = path.split_first() else {
-        *value = if before.is_null() || before == value { MASKED } else { CHANGED }.into();
-        return;
-    };
-    match value {
-        Value::Object(fields) => {
-            let chosen = fields.iter_mut().filter(|(key, _)| wanted == "*" || wanted == *key);
-            chosen.for_each(|(key, field)| mask(field, &before[key], rest));
-        }
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate().filter(|(i, _)| wanted == "*" || *wanted == i.to_string())
-            {
-                let namesake = item.get("name").map(|name| before.items("").iter().find(|old| old["name"] == *name));
-                mask(item, namesake.map_or(&before[index], |old| old.unwrap_or(&Value::Null)), rest);
-            }
-        }
-        _ => {}
-    }
 }

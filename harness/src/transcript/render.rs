@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Call, Record, Verdict, diff, yaml};
+use super::{Call, Record, Verdict, diff};
 use crate::{
     config::word,
     manifest::Phase,
     object::{self, Fields},
     scenario::{Outcome, Verb},
+    yaml,
 };
 
 const NO_HOOK: &str = ", no hook ran";

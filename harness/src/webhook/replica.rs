@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use futures::future::OptionFuture;
+
 use super::{Error, Webhook, command};
 use crate::{
     config::{Entry, fill},
@@ -18,7 +20,8 @@ use crate::{
 const START_TIME: Duration = Duration::from_mins(1);
 const PROBE_TIME: Duration = Duration::from_secs(5);
 /// A daemon leaves its process group, but keeps the `TMPDIR` that only this replica has. Without /proc none is found.
-const KILL_DAEMONS: &str = r#"kill -9 $(grep -lzxF "TMPDIR=$1" /proc/[0-9]*/environ | cut -d/ -f3)"#;
+const KILL_DAEMONS: &str =
+    r#"for _ in 1 2 3 4 5; do kill -9 $(grep -lzxF "TMPDIR=$1" /proc/[0-9]*/environ | cut -d/ -f3) || exit; done"#;
 
 pub struct Replica {
     name: String,
@@ -29,7 +32,7 @@ pub struct Replica {
     /// Where the tap finds it.
     pub base: String,
     child: Mutex<Option<Child>>,
-    _janitor: Janitor,
+    janitor: Mutex<Option<Janitor>>,
 }
 
 impl Replica {
@@ -37,12 +40,12 @@ impl Replica {
         let temp_dir = folder.join(index.to_string());
         let mut replica = Self {
             name,
-            _janitor: Janitor::new(KILL_DAEMONS, &[temp_dir.as_os_str()])?,
             temp_dir,
             values: BTreeMap::new(),
             _ports: Vec::new(),
             base: String::new(),
             child: Mutex::default(),
+            janitor: Mutex::default(),
         };
         let certs = replica.cert_dir();
         let paths = [
@@ -102,6 +105,7 @@ impl Replica {
         command.env_remove("KUBERNETES_SERVICE_HOST").env_remove("KUBERNETES_SERVICE_PORT");
         command.env("KUBECONFIG", self.fill("{kubeconfig}")).env("TMPDIR", &self.temp_dir).envs(no_proxy());
         command.envs(entry.env.iter().map(|(name, value)| (name, self.fill(&value.0))));
+        *lock(&self.janitor) = Some(Janitor::new(KILL_DAEMONS, &[self.temp_dir.as_os_str()])?);
         let child = Child::spawn(&self.name, &mut command, &self.temp_dir.with_extension("log"))?;
         let process = child.watch().clone();
         *lock(&self.child) = Some(child);
@@ -152,7 +156,9 @@ impl Replica {
     pub async fn kill(&self, webhook: &Webhook) {
         webhook.upstream.remove(&self.base);
         let killed = lock(&self.child).as_ref().map(Child::kill);
-        futures::future::OptionFuture::from(killed).await;
+        OptionFuture::from(killed).await;
+        let janitor = lock(&self.janitor).take();
+        OptionFuture::from(janitor.map(Janitor::run)).await;
     }
 }
 

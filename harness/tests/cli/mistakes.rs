@@ -88,6 +88,13 @@ fn manifests_that_cannot_work_name_the_cause() {
 }
 
 #[test]
+fn a_failed_manifest_command_is_quoted_whole() {
+    let project = Project::bare();
+    project.configure("manifests: {command: [sh, -c, 'echo one >/dev/stderr; echo two >/dev/stderr; exit 5']}");
+    refused(&project).says("failed (exit status: 5):\none\ntwo");
+}
+
+#[test]
 fn a_manifest_that_the_server_refuses_is_an_input_error() {
     let project = Project::bare();
     project

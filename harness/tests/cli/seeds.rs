@@ -72,3 +72,25 @@ fn hold_a_large_bundle_of_crds() {
     let uid = || found(&project, "1.34")["CustomResourceDefinition//kes.example.com"]["metadata"]["uid"].clone();
     assert_eq!(uid(), uid());
 }
+
+#[test]
+fn start_under_a_policy_that_refuses_the_servers_own_writes() {
+    let project = Project::bare();
+    let policy = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: quota}
+spec:
+  paramKind: {apiVersion: v1, kind: LimitRange}
+  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}
+  validations: [{expression: 'true'}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: quota}
+spec: {policyName: quota, validationActions: [Deny], paramRef: {name: absent, parameterNotFoundAction: Deny}}";
+    project.write("policy.yaml", policy).configure("manifests: policy.yaml");
+    for _ in ["ordinary", "seeded"] {
+        project.run(&["exec", "true"]).exits(0);
+    }
+}

@@ -99,7 +99,7 @@ fn a_fixtures_secret_and_the_namespace_are_hidden_wherever_they_turn_up() {
 #[test]
 fn a_masked_value_is_hidden_in_each_spelling_and_in_expectations() {
     let project = Project::gadget();
-    project.configure("mask: [{kind: gadgets, path: /spec/tags/0/}, {kind: Gadget, path: /spec/tgas}]");
+    project.configure("mask: [{kind: gadgets, path: /spec/tags/0}, {kind: Gadgit, path: /spec/tags/0}]");
     let given = "given: [{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, spec: {tags: [pä<sword]}}]";
     let copies = r"{python: 'p\u00e4<sword', go: 'pä\u003csword', base64: cMOkPHN3b3Jk}";
     let copy = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {copies}}}");

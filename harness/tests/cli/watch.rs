@@ -33,3 +33,17 @@ fn reruns_what_a_save_touches_and_rebuilds_when_a_source_changes() {
     run.finish().exits(130).says("unknown key `craete`");
     project.becomes_clean();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn replaces_a_webhook_that_has_left_its_process_group() {
+    let project = Project::gadget();
+    project.edit("admitkit.yaml", "command: [", "command: [setsid, --fork, --wait, ");
+    project.scenario("a", "steps: [{create: GADGET}]");
+    let mut run = Running::start(&mut project.command(&["test", "--watch", "--update"]));
+    run.until("Watching").says("1 passed");
+    project.write("source", "changed");
+    run.until("Watching").says("1 passed");
+    run.signal(Signal::KILL);
+    project.becomes_clean();
+}

@@ -42,7 +42,7 @@ pub async fn tap(workspace: &Workspace) -> Result<()> {
     let (tapped, direct) = (workspace.project().start().await?, without_tap(workspace).await?);
     let namespaces = [tapped.namespace().await?, direct.namespace().await?];
     let mut names = (0..).map(|number| format!("c-{number}"));
-    let large = Value::from_iter((0..1000).map(|number| (format!("label-{number}"), "x".repeat(1000))));
+    let large = (0..1000).map(|number| (format!("label-{number}"), "x".repeat(1000))).collect();
     for (work, rounds, labels) in [
         ("A step through the tap, against one whose hooks are called directly", 3000, json!({})),
         ("The same with an object of 1 MB", 30, large),

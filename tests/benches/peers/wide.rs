@@ -20,7 +20,7 @@ use crate::{
 /// About 40 kB, as Cluster API's are.
 fn large_crd(number: usize) -> Value {
     let fields =
-        |count, field: &Value| Value::from_iter((0..count).map(|index| (format!("field{index}"), field.clone())));
+        |count, field: &Value| (0..count).map(|index| (format!("field{index}"), field.clone())).collect::<Value>();
     let leaf = json!({"type": "string", "description": "What this field is for. ".repeat(8)});
     let spec = json!({"type": "object", "properties": fields(16, &json!({"type": "object", "properties": fields(10, &leaf)}))});
     let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});

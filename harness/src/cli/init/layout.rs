@@ -13,7 +13,7 @@ use crate::{
     input::{self, Document, Problems},
     manifest,
     object::{Fields, RBAC_GROUP},
-    transcript::yaml,
+    yaml,
 };
 
 const DEEPEST: usize = 6;

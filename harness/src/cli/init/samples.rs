@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{coverage::deciders, object::Fields, project::Project, transcript::yaml};
+use crate::{coverage::deciders, object::Fields, project::Project, yaml};
 
 /// For a kind without a sample.
 fn stock_objects() -> [Value; 5] {
