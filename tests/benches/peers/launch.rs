@@ -87,18 +87,10 @@ async fn real_envtest(workspace: &Workspace, line: &str) -> Result<Duration> {
 
 pub async fn one_scenario(workspace: &Workspace, envtest: Option<&str>) -> Result<()> {
     workspace.set_scenarios(1, &one_denial()).await?;
-    let [verdict, ours, stock, applied, server, real] = in_turns(15, async || {
-        let mut run = Run::start(workspace, &["test"])?;
-        let (verdict, (ours, _)) = (run.until("PASS").await?, run.finish().await?);
+    let [ours, stock, applied, real] = in_turns(15, async || {
+        let (ours, _) = Run::start(workspace, &["test"])?.finish().await?;
         let real = if let Some(line) = envtest { real_envtest(workspace, line).await? } else { Duration::ZERO };
-        Ok([
-            verdict,
-            ours,
-            stock_denial(workspace, false, &[]).await?,
-            stock_denial(workspace, true, &[]).await?,
-            stock::first_answer(workspace).await?,
-            real,
-        ])
+        Ok([ours, stock_denial(workspace, false, &[]).await?, stock_denial(workspace, true, &[]).await?, real])
     })
     .await?;
     row("One scenario, launch to exit, against stock", ours, stock);
@@ -106,7 +98,28 @@ pub async fn one_scenario(workspace: &Workspace, envtest: Option<&str>) -> Resul
     if envtest.is_some() {
         row("The same, against Go envtest", ours, real);
     }
-    row("Launch to first verdict, against kube-apiserver's own first answer", verdict, server);
+    Ok(())
+}
+
+/// A project with nothing to install shows how much of the start is the API server's own.
+pub async fn first_verdict(workspace: &Workspace) -> Result<()> {
+    workspace.set_scenarios(1, &one_denial()).await?;
+    let create = json!({"create": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}});
+    std::fs::write(workspace.path("bare-scenario.yaml"), json!({"steps": [create]}).to_string())?;
+    std::fs::write(workspace.path("bare.yaml"), "{scenarios: bare-scenario.yaml, snapshots: bare}")?;
+    Run::start(workspace, &["--config=bare.yaml", "test", "--update"])?.finish().await?;
+    let verdict = async |config| -> Result<Duration> {
+        let mut run = Run::start(workspace, &[config, "test"])?;
+        let time = run.until("PASS").await?;
+        run.finish().await.map(|_| time)
+    };
+    let [ours, bare, server] = in_turns(21, async || {
+        let (ours, bare) = (verdict("--config=admitkit.yaml").await?, verdict("--config=bare.yaml").await?);
+        Ok([ours, bare, stock::first_answer(workspace).await?])
+    })
+    .await?;
+    row("Launch to first verdict, against kube-apiserver's own first answer", ours, server);
+    row("The same with no manifests and no webhook", bare, server);
     Ok(())
 }
 

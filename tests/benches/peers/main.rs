@@ -17,7 +17,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 struct Options {
-    /// Only these parts: launch, suite, watch, tap, fuzz, reviews, lookups, wide
+    /// Only these parts: launch, verdict, suite, watch, tap, fuzz, reviews, lookups, wide
     parts: Vec<String>,
     /// A Go envtest program that starts, gets one denial and stops. {crds} and {registrations} stand for the manifests
     #[arg(long)]
@@ -61,6 +61,9 @@ async fn main() -> Result<()> {
     println!("| Work | admitkit | Baseline | Ratio |\n|---|---|---|---|");
     if wants("launch") {
         launch::one_scenario(&workspace, options.envtest.as_deref()).await?;
+    }
+    if wants("verdict") {
+        launch::first_verdict(&workspace).await?;
     }
     if wants("suite") {
         launch::suites(&workspace).await?;
