@@ -1,4 +1,4 @@
-//! Tests Kubernetes admission webhooks against a real API server that starts in under a second.
+//! Tests Kubernetes admission webhooks against a real API server that starts in about a second.
 //!
 //! An [`Environment`] is a control plane with your manifests installed and your webhook behind them. Each test takes
 //! a [`Namespace`], sends requests, and looks at the [`Step`] that each one gives.
