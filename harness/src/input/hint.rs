@@ -15,6 +15,8 @@ pub fn for_syntax(text: &str, line: Option<usize>) -> Option<String> {
         if let Some(blank) = indent.chars().find(|&blank| blank != ' ') {
             let name = if blank == '\t' { "a tab".to_owned() } else { format!("U+{:04X}", u32::from(blank)) };
             Some(format!("line {number} is indented with {name}; use plain spaces"))
+        } else if text.contains(":\u{a0}") || text.contains("-\u{a0}") {
+            Some(format!("line {number} has a no-break space (U+00A0); use a plain one"))
         } else if number != line {
             None
         } else if value.starts_with("{namespace}")

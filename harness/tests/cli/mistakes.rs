@@ -44,6 +44,7 @@ fn yaml_that_does_not_parse_gets_a_hint() {
     for (lines, hint) in [
         ("    name: {namespace}-a", "help: put the value in quotes"),
         ("    name: spec.size: too big", "help: put the value in quotes"),
+        ("    name:\u{a0}a\n    dryRun: true", "help: line 3 has a no-break space"),
         ("\tname: a", "help: line 3 is indented with a tab"),
         ("\u{a0}   name: a\n    dryRun: true", "help: line 3 is indented with U+00A0"),
     ] {
