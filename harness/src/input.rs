@@ -16,7 +16,7 @@ use std::{
 pub(crate) use self::{
     shorthand::{OneOrMany, Text, TextOr},
     typed::typed,
-    yaml::{Document, LARGEST_FILE, files_in, parse, read},
+    yaml::{Document, LARGEST_FILE, bounded, files_in, parse, read},
 };
 
 #[derive(Debug, Default)]

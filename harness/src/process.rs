@@ -39,11 +39,14 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub fn new() -> io::Result<Self> {
+    /// A group in which `command` will start.
+    fn around(command: &mut std::process::Command) -> io::Result<Self> {
         let _runtime = RUNTIME.enter();
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", "trap '' HUP INT TERM; read _; kill -9 0"]).process_group(0);
-        Ok(Self { watchdog: shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()? })
+        let group = Self { watchdog: shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()? };
+        command.process_group(Pid::as_raw(group.id()));
+        Ok(group)
     }
 
     fn id(&self) -> Option<Pid> {
@@ -51,13 +54,8 @@ impl Group {
     }
 
     /// Only the terminal's foreground group may read from it, so a command that may ask the user stays in ours.
-    pub fn unless_interactive() -> io::Result<Option<Self>> {
-        (!io::stdin().is_terminal()).then(Self::new).transpose()
-    }
-
-    /// Has the command start in this group.
-    pub fn enlist(&self, command: &mut std::process::Command) {
-        command.process_group(Pid::as_raw(self.id()));
+    pub fn unless_interactive(command: &mut std::process::Command) -> io::Result<Option<Self>> {
+        (!io::stdin().is_terminal()).then(|| Self::around(command)).transpose()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -135,8 +133,7 @@ impl Child {
         let name = name.into();
         let mut start = || {
             let file = fs::File::create(log)?;
-            let group = Group::new()?;
-            group.enlist(command.as_std_mut());
+            let group = Group::around(command.as_std_mut())?;
             let _runtime = RUNTIME.enter();
             let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()?;
             Ok((group, child))

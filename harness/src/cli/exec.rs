@@ -67,10 +67,7 @@ async fn run(
     command.env("KUBECONFIG", environment.kubeconfig()?).env("KUBECACHEDIR", environment.folder().join("kubectl"));
     command.env_remove("KUBERNETES_SERVICE_HOST").env_remove("KUBERNETES_SERVICE_PORT");
 
-    let group = Group::unless_interactive()?;
-    if let Some(group) = &group {
-        group.enlist(command.as_std_mut());
-    }
+    let group = Group::unless_interactive(command.as_std_mut())?;
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {

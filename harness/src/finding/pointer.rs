@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use crate::object::{
-    unescape, {Fields, escape},
-};
+use crate::object::{Fields, escape, unescape};
 
 /// Every value in `value` with its pointer, parents first.
 pub fn nodes(value: &Value) -> Vec<(String, &Value)> {

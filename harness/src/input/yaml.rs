@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -33,10 +33,16 @@ pub struct Document {
     pub place: Place,
 }
 
-pub fn read(path: &Path) -> Result<Vec<Document>, Problem> {
+/// Up to one byte more than a file may have, so that [`parse`] can tell that there was too much.
+pub fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+    source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub fn read(path: &Path) -> Result<Vec<Document>, Problem> {
+    let bytes = File::open(path)
+        .and_then(bounded)
         .map_err(|error| Place::named(shown(path)).problem(format_args!("cannot read it: {error}")))?;
     parse(shown(path), bytes)
 }

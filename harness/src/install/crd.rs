@@ -4,7 +4,10 @@
 //! `Established` conditions are moved into the past. One CRD is stored with no version served, and is served only after
 //! that: the server learns of CRDs in order, so once it serves this one it also has the old dates.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    borrow::Cow,
+    sync::{Arc, Mutex},
+};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
@@ -53,16 +56,21 @@ fn served(crd: &Value) -> impl Iterator<Item = &str> {
     crd.items("/spec/versions").iter().filter(|version| version["served"] == true).map(|version| version.text("/name"))
 }
 
+/// The path of all objects of a CRD's kind, unless no version is served.
+pub(super) fn collection(crd: &Value) -> Option<String> {
+    Some(format!("/apis/{}/{}/{}", crd.text("/spec/group"), served(crd).next()?, crd.text("/spec/names/plural")))
+}
+
 impl Installer {
     pub(super) async fn put_crds(&self, crds: &[Document]) -> Result<(), Error> {
         // Other runs compare a shared CRD with theirs, and must never find it half made.
         let held = crds.iter().rposition(|crd| self.tenancy.is_none() && served(&crd.value).next().is_some());
-        let mut crds = crds.to_vec();
-        let release = held.map(|index| (path(crds[index].value.name()), hold_back(&mut crds[index].value)));
+        let mut crds: Vec<_> = crds.iter().map(Cow::Borrowed).collect();
+        let release = held.map(|index| (path(crds[index].value.name()), hold_back(&mut crds[index].to_mut().value)));
         let ours = &Mutex::new(Vec::new());
         each(&crds, |crd| async move {
             let is_ours = self.put(crd).await?;
-            lock(ours).extend(is_ours.then_some(crd));
+            lock(ours).extend(is_ours.then_some(&**crd));
             Ok(())
         })
         .await?;
@@ -105,14 +113,7 @@ impl Installer {
 
     /// Waits until discovery lists each CRD and its storage answers, so that a webhook's first watch does too.
     pub(super) async fn await_crds(&self, crds: Vec<&Value>) -> Result<(), Error> {
-        let lists = crds.iter().filter_map(|crd| {
-            Some(format!(
-                "/apis/{}/{}/{}",
-                crd.text("/spec/group"),
-                served(crd).next()?,
-                crd.text("/spec/names/plural")
-            ))
-        });
+        let lists = crds.iter().copied().filter_map(collection);
         each(lists.collect::<Vec<_>>(), |list| async move {
             self.api.until(&list, Request::get(&list).with("limit", "1"), Reply::is_ok).await?;
             Ok(())

@@ -196,9 +196,7 @@ async fn is_in_use(api: &Api, object: &Value) -> Result<bool, Error> {
     }
     let strangers = format!("!{MADE}");
     if object.is_crd() {
-        let served = object.items("/spec/versions").iter().find(|version| version["served"] == true);
-        let Some(version) = served.map(|version| version.text("/name")) else { return Ok(false) };
-        let path = format!("/apis/{}/{version}/{}", object.text("/spec/group"), object.text("/spec/names/plural"));
+        let Some(path) = super::crd::collection(object) else { return Ok(false) };
         let request = Request { accept: METADATA_LIST, ..Request::get(path).with("labelSelector", &strangers) };
         // What a webhook made in a scenario's namespace is going with that namespace.
         for item in api.send(request).await?.unless(&[404])?.unwrap_or_default().items("/items") {

@@ -1,7 +1,7 @@
 //! Runs a command that prints manifests.
 
 use std::{
-    io::{self, Read},
+    io,
     path::Path,
     process::{Command, ExitStatus, Stdio},
 };
@@ -29,15 +29,12 @@ pub fn print(Printer { command }: &Printer, root: &Path, place: &Place) -> Resul
 type Failure = (ExitStatus, Vec<u8>);
 
 fn run(command: &mut Command) -> io::Result<(Vec<u8>, Option<Failure>)> {
-    let group = Group::unless_interactive()?;
-    if let Some(group) = &group {
-        group.enlist(command);
-    }
+    let _group = Group::unless_interactive(command)?;
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut janitor = Janitor::killing(child.id())?;
     let (output, errors) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-    let said = std::thread::spawn(|| read(errors));
-    let printed = read(output)?;
+    let said = std::thread::spawn(|| input::bounded(errors));
+    let printed = input::bounded(output)?;
     let is_cut = printed.len() as u64 > LARGEST_FILE;
     if is_cut {
         child.kill()?;
@@ -46,11 +43,4 @@ fn run(command: &mut Command) -> io::Result<(Vec<u8>, Option<Failure>)> {
     janitor.dismiss();
     let said = || said.join().ok().and_then(Result::ok).unwrap_or_default();
     Ok((printed, (!is_cut && !status.success()).then(|| (status, said()))))
-}
-
-/// Up to one byte more than a file may have.
-fn read(pipe: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
