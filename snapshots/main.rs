@@ -1,5 +1,7 @@
 //! Every scenario of the five kinds, as a named test.
 
 fn main() -> std::process::ExitCode {
-    admitkit::Environment::builder().config("../admitkit.yaml").run_scenarios()
+    admitkit::Environment::builder()
+        .config("../admitkit.yaml")
+        .run_scenarios()
 }

@@ -74,13 +74,17 @@ impl Audit {
         let mut audit = Self::default();
         for (done, scenario) in scenarios.iter().enumerate() {
             let scenario = with_givens_as_steps(scenario);
-            runner::in_turn(environment, &scenario, async |session| audit.play(session, &scenario).await).await?;
+            runner::in_turn(environment, &scenario, async |session| {
+                audit.play(session, &scenario).await
+            })
+            .await?;
             progress(done + 1);
         }
         side_effects::confirm(&mut audit, environment).await?;
         for (key, finding) in &mut audit.findings {
             if let Some(scenario) = finding.reproducer.take() {
-                finding.reproducer = finding::minimise(environment, scenario, audit.essential[key]).await?;
+                finding.reproducer =
+                    finding::minimise(environment, scenario, audit.essential[key]).await?;
             }
         }
         lockout::check(&mut audit, environment).await?;
@@ -95,8 +99,14 @@ impl Audit {
             if !is_on_course {
                 break;
             }
-            let mut probe = Probe { audit: self, session, scenario, index };
-            let is_varied = step.action.verb != Verb::Get && step.action.fault.is_none() && !step.action.bypass;
+            let mut probe = Probe {
+                audit: self,
+                session,
+                scenario,
+                index,
+            };
+            let is_varied =
+                step.action.verb != Verb::Get && step.action.fault.is_none() && !step.action.bypass;
             if is_varied {
                 probe.before(step).await?;
             }
@@ -118,9 +128,19 @@ impl Audit {
     }
 
     /// Keeps the first finding of each check for each culprit, though a fault outranks advice.
-    fn report(&mut self, check: Check, culprit: &str, evidence: String, is_advice: bool) -> Option<&mut Finding> {
+    fn report(
+        &mut self,
+        check: Check,
+        culprit: &str,
+        evidence: String,
+        is_advice: bool,
+    ) -> Option<&mut Finding> {
         let key = (check, culprit.to_owned());
-        if self.findings.get(&key).is_some_and(|known| is_advice || !known.is_advice) {
+        if self
+            .findings
+            .get(&key)
+            .is_some_and(|known| is_advice || !known.is_advice)
+        {
             return None;
         }
         let (name, culprit) = (word(check), culprit.to_owned());
@@ -135,10 +155,18 @@ impl Audit {
         Some(self.findings.entry(key).insert_entry(finding).into_mut())
     }
 
-    fn report_with(&mut self, check: Check, culprit: &str, evidence: String, reproducer: Scenario, essential: usize) {
+    fn report_with(
+        &mut self,
+        check: Check,
+        culprit: &str,
+        evidence: String,
+        reproducer: Scenario,
+        essential: usize,
+    ) {
         if let Some(finding) = self.report(check, culprit, evidence, false) {
             finding.reproducer = Some(reproducer);
-            self.essential.insert((check, culprit.to_owned()), essential);
+            self.essential
+                .insert((check, culprit.to_owned()), essential);
         }
     }
 }
@@ -147,18 +175,32 @@ impl Audit {
 fn with_givens_as_steps(scenario: &Scenario) -> Scenario {
     let is_special = |given: &Step| {
         given.action.bypass
-            || given.action.object().is_some_and(|object| object.get("status").is_some() || object.is_namespace())
+            || given
+                .action
+                .object()
+                .is_some_and(|object| object.get("status").is_some() || object.is_namespace())
     };
-    let (given, plain) =
-        scenario.given.split_at(scenario.given.iter().rposition(is_special).map_or(0, |last| last + 1));
-    Scenario { given: given.to_vec(), steps: [plain, &scenario.steps].concat(), ..scenario.clone() }
+    let (given, plain) = scenario.given.split_at(
+        scenario
+            .given
+            .iter()
+            .rposition(is_special)
+            .map_or(0, |last| last + 1),
+    );
+    Scenario {
+        given: given.to_vec(),
+        steps: [plain, &scenario.steps].concat(),
+        ..scenario.clone()
+    }
 }
 
 impl Probe<'_> {
     async fn before(&mut self, step: &Step) -> Result<(), Error> {
         let action = &step.action;
         self.session.environment.tap.take_writes();
-        let Some(record) = self.dry_run(action).await? else { return Ok(()) };
+        let Some(record) = self.dry_run(action).await? else {
+            return Ok(());
+        };
         side_effects::observe(self, action, &record);
         self.protocol(action, &record);
         if record.outcome == Outcome::Failed {
@@ -179,7 +221,8 @@ impl Probe<'_> {
     }
 
     async fn after(&mut self, step: &Step, record: &Record) -> Result<(), Error> {
-        let is_stored = matches!(step.action.verb, Verb::Create | Verb::Apply) && step.action.subresource.is_none();
+        let is_stored = matches!(step.action.verb, Verb::Create | Verb::Apply)
+            && step.action.subresource.is_none();
         if let Some(stored) = record.object.as_ref().filter(|_| is_stored) {
             deletion::delete(self, &step.action, stored).await?;
             scale::check(self, &step.action, stored).await?;
@@ -191,13 +234,22 @@ impl Probe<'_> {
         for call in &record.calls {
             self.audit.count(Check::Protocol);
             if call.response["response"]["patch"].is_array() {
-                self.audit.report(Check::Protocol, &call.hook, format!("Seen in {}.", self.title(record)), true);
+                self.audit.report(
+                    Check::Protocol,
+                    &call.hook,
+                    format!("Seen in {}.", self.title(record)),
+                    true,
+                );
             }
         }
         if let Some((call, _)) = breakage(record) {
-            let is_delete =
-                call.operation() == "DELETE" && !matches!(call.verdict, Verdict::Broke { protocol: true, .. });
-            let check = if is_delete { Check::Delete } else { Check::Protocol };
+            let is_delete = call.operation() == "DELETE"
+                && !matches!(call.verdict, Verdict::Broke { protocol: true, .. });
+            let check = if is_delete {
+                Check::Delete
+            } else {
+                Check::Protocol
+            };
             self.audit.count(check);
             self.report_break(check, "", action, record);
         }
@@ -205,8 +257,21 @@ impl Probe<'_> {
 
     /// None for a request that cannot be made. A webhook that it kills is started again.
     async fn dry_run(&mut self, action: &Action) -> Result<Option<Record>, Error> {
-        let record = unless_mistaken(self.session.perform(&Action { dry_run: true, ..action.clone() }, None).await)?;
-        if record.as_ref().is_some_and(|record| record.outcome == Outcome::Failed) {
+        let record = unless_mistaken(
+            self.session
+                .perform(
+                    &Action {
+                        dry_run: true,
+                        ..action.clone()
+                    },
+                    None,
+                )
+                .await,
+        )?;
+        if record
+            .as_ref()
+            .is_some_and(|record| record.outcome == Outcome::Failed)
+        {
             self.session.environment.revive().await?;
         }
         Ok(record)
@@ -215,7 +280,10 @@ impl Probe<'_> {
     /// Whether the API server would take it if there were no hooks.
     async fn is_valid(&mut self, action: &Action) -> Result<bool, Error> {
         Ok(self
-            .dry_run(&Action { bypass: true, ..action.clone() })
+            .dry_run(&Action {
+                bypass: true,
+                ..action.clone()
+            })
             .await?
             .is_some_and(|record| record.outcome == Outcome::Allowed))
     }
@@ -228,25 +296,52 @@ impl Probe<'_> {
     }
 
     fn title(&self, record: &Record) -> String {
-        let title = Record { verb: record.verb, subject: record.subject.clone(), ..Record::default() }.title();
-        self.session.redactor.text(&format!("`{title}` of {}", self.scenario.id))
+        let title = Record {
+            verb: record.verb,
+            subject: record.subject.clone(),
+            ..Record::default()
+        }
+        .title();
+        self.session
+            .redactor
+            .text(&format!("`{title}` of {}", self.scenario.id))
     }
 
     /// Reports a finding that the scenario so far, followed by `steps`, should reproduce.
     fn report(&mut self, check: Check, culprit: &str, evidence: &str, steps: Vec<Step>) {
         let (essential, evidence) = (steps.len(), self.session.redactor.text(evidence));
-        self.audit.report_with(check, culprit, evidence, continued(self.scenario, self.index, steps), essential);
+        self.audit.report_with(
+            check,
+            culprit,
+            evidence,
+            continued(self.scenario, self.index, steps),
+            essential,
+        );
     }
 
     /// Reports the record's broken call, if it has one.
-    fn report_break(&mut self, check: Check, variation: &str, action: &Action, record: &Record) -> bool {
-        let Some((call, cause)) = breakage(record) else { return false };
+    fn report_break(
+        &mut self,
+        check: Check,
+        variation: &str,
+        action: &Action,
+        record: &Record,
+    ) -> bool {
+        let Some((call, cause)) = breakage(record) else {
+            return false;
+        };
         let evidence = format!("In {}{variation}, {cause}.", self.title(record));
         self.report(
             check,
             &call.hook,
             &evidence,
-            vec![expecting(Action { dry_run: false, ..action.clone() }, Expect::default())],
+            vec![expecting(
+                Action {
+                    dry_run: false,
+                    ..action.clone()
+                },
+                Expect::default(),
+            )],
         );
         true
     }

@@ -26,7 +26,11 @@ pub(crate) enum Error {
     #[error(
         "no {tool} {version} is pinned for this platform (there are: {known}); {ASSETS} can name a folder that has it"
     )]
-    NotPinned { tool: &'static str, version: Version, known: String },
+    NotPinned {
+        tool: &'static str,
+        version: Version,
+        known: String,
+    },
     #[error("there is no home folder for the cache; set ADMITKIT_CACHE")]
     NoCache,
     #[cfg(feature = "download")]
@@ -70,15 +74,22 @@ pub(crate) async fn find(tool: Tool, version: Version) -> Result<PathBuf, Error>
         }
     }
     let package = Package::holding(tool, version, env::consts::OS, env::consts::ARCH)?;
-    let folder = cache().ok_or(Error::NoCache)?.join("bin").join(package.stem());
+    let folder = cache()
+        .ok_or(Error::NoCache)?
+        .join("bin")
+        .join(package.stem());
     let path = folder.join(tool.name());
     if path.is_file() {
         return Ok(path);
     }
     #[cfg(feature = "download")]
     {
-        let mirror = env::var("ADMITKIT_MIRROR").ok().filter(|mirror| !mirror.is_empty());
-        download::fetch(&package, mirror.as_deref(), &folder).await.map_err(|e| Error::Download(package.file, e))?;
+        let mirror = env::var("ADMITKIT_MIRROR")
+            .ok()
+            .filter(|mirror| !mirror.is_empty());
+        download::fetch(&package, mirror.as_deref(), &folder)
+            .await
+            .map_err(|e| Error::Download(package.file, e))?;
         Ok(path)
     }
     #[cfg(not(feature = "download"))]

@@ -25,19 +25,52 @@ pub(crate) async fn check<T>(
         ..Case::default()
     };
     if let Some(obstacle) = runner::obstacle(environment, scenario) {
-        return Ok(then(Case { status: Status::Skipped, note: Some(obstacle.to_owned()), ..case }, "").await);
+        return Ok(then(
+            Case {
+                status: Status::Skipped,
+                note: Some(obstacle.to_owned()),
+                ..case
+            },
+            "",
+        )
+        .await);
     }
     let work = async |session: &mut Session| {
-        let Run { records, failure, duration } = runner::play(session, scenario).await?;
-        let case = match failure.map_or_else(|| snapshots.compare(scenario, &transcript::render(&records)), Err) {
+        let Run {
+            records,
+            failure,
+            duration,
+        } = runner::play(session, scenario).await?;
+        let case = match failure.map_or_else(
+            || snapshots.compare(scenario, &transcript::render(&records)),
+            Err,
+        ) {
             Ok(Comparison::Same) => case,
-            Ok(Comparison::Updated) => Case { status: Status::Updated, ..case },
-            Ok(Comparison::Different { problem, diff }) => {
-                Case { status: Status::Failed, failure: Some(problem), diff: Some(diff), ..case }
-            }
-            Err(problem) => Case { status: Status::Failed, failure: Some(problem), ..case },
+            Ok(Comparison::Updated) => Case {
+                status: Status::Updated,
+                ..case
+            },
+            Ok(Comparison::Different { problem, diff }) => Case {
+                status: Status::Failed,
+                failure: Some(problem),
+                diff: Some(diff),
+                ..case
+            },
+            Err(problem) => Case {
+                status: Status::Failed,
+                failure: Some(problem),
+                ..case
+            },
         };
-        Ok(then(Case { steps: records, duration, ..case }, &session.namespace).await)
+        Ok(then(
+            Case {
+                steps: records,
+                duration,
+                ..case
+            },
+            &session.namespace,
+        )
+        .await)
     };
     runner::in_turn(environment, scenario, work).await
 }

@@ -51,7 +51,11 @@ impl From<Problem> for Exit {
 
 impl Exit {
     fn of(error: &Error) -> Self {
-        if error.is_input() { Self::BadInput } else { Self::NoEnvironment }
+        if error.is_input() {
+            Self::BadInput
+        } else {
+            Self::NoEnvironment
+        }
     }
 
     fn reporting(error: &Error) -> Self {
@@ -69,16 +73,22 @@ struct Signals([(SignalKind, Signal); 3]);
 
 impl Signals {
     fn listen() -> Self {
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+        let kinds = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+        ];
         Self(kinds.map(|kind| (kind, signal(kind).expect("these signals can be caught"))))
     }
 
     async fn next(&mut self) -> i32 {
-        let waits = self
+        let waits = self.0.iter_mut().map(|(kind, signal)| {
+            Box::pin(async { signal.recv().await.map(|()| kind.as_raw_value()) })
+        });
+        futures::future::select_all(waits)
+            .await
             .0
-            .iter_mut()
-            .map(|(kind, signal)| Box::pin(async { signal.recv().await.map(|()| kind.as_raw_value()) }));
-        futures::future::select_all(waits).await.0.unwrap_or_default()
+            .unwrap_or_default()
     }
 
     /// Drops `work` at the first signal, which stops all that it started.
@@ -107,15 +117,37 @@ pub fn main() -> ExitCode {
     })
 }
 
-async fn dispatch(Arguments { command, cluster, .. }: Arguments) -> Result<Exit, Exit> {
-    let print = |text: &[u8]| Ok(std::io::stdout().write_all(text).map_or(Exit::Failed, |()| Exit::Passed));
+async fn dispatch(
+    Arguments {
+        command, cluster, ..
+    }: Arguments,
+) -> Result<Exit, Exit> {
+    let print = |text: &[u8]| {
+        Ok(std::io::stdout()
+            .write_all(text)
+            .map_or(Exit::Failed, |()| Exit::Passed))
+    };
     match command {
-        Command::Test(test) if test.watch => Signals::listen().race(Box::pin(watch::watch(&cluster, &test))).await?,
-        Command::Test(test) => Signals::listen().race(Box::pin(test::test(&cluster, &test))).await?,
+        Command::Test(test) if test.watch => {
+            Signals::listen()
+                .race(Box::pin(watch::watch(&cluster, &test)))
+                .await?
+        }
+        Command::Test(test) => {
+            Signals::listen()
+                .race(Box::pin(test::test(&cluster, &test)))
+                .await?
+        }
         Command::Exec { command } => exec::exec(&cluster, &command, Signals::listen()).await,
-        Command::Audit(options) => Signals::listen().race(hunt::audit(&cluster, &options)).await?,
+        Command::Audit(options) => {
+            Signals::listen()
+                .race(hunt::audit(&cluster, &options))
+                .await?
+        }
         Command::Fuzz { hunt, seed, cases } => {
-            Signals::listen().race(hunt::fuzz(&cluster, &hunt, seed, cases.get())).await?
+            Signals::listen()
+                .race(hunt::fuzz(&cluster, &hunt, seed, cases.get()))
+                .await?
         }
         Command::Init => init::init(&cluster),
         Command::Schema { of } => {

@@ -42,7 +42,9 @@ pub(crate) enum Error {
     Certify(#[from] pki::Error),
     #[error("cannot prepare the control plane's files")]
     Prepare(#[from] io::Error),
-    #[error("the API server is {found}, but `kubernetes` is {wanted}; change that, KUBEBUILDER_ASSETS or the image")]
+    #[error(
+        "the API server is {found}, but `kubernetes` is {wanted}; change that, KUBEBUILDER_ASSETS or the image"
+    )]
     Version { found: String, wanted: Version },
     #[error("the API server or its etcd has stopped answering{}", .0.as_ref().map(ToString::to_string).unwrap_or_default())]
     Unhealthy(Option<Tail>),
@@ -87,7 +89,10 @@ enum Owned {
 
 impl Route {
     fn direct(address: IpAddr) -> Self {
-        Self { listen: address, host: address.to_string() }
+        Self {
+            listen: address,
+            host: address.to_string(),
+        }
     }
 
     fn loopback() -> Self {
@@ -96,15 +101,26 @@ impl Route {
 
     /// From a container: the bridge's gateway on Linux, and the names by which Docker Desktop and Podman reach loopback.
     fn from_container(gateways: impl IntoIterator<Item = IpAddr>) -> Vec<Self> {
-        let names = ["host.docker.internal", "host.containers.internal"]
-            .map(|host| Self { host: host.into(), ..Self::loopback() });
-        gateways.into_iter().map(Self::direct).chain(names).collect()
+        let names = ["host.docker.internal", "host.containers.internal"].map(|host| Self {
+            host: host.into(),
+            ..Self::loopback()
+        });
+        gateways
+            .into_iter()
+            .map(Self::direct)
+            .chain(names)
+            .collect()
     }
 }
 
 impl Cluster {
     /// `foundation` identifies what [`Self::remember`] would save.
-    pub async fn start(config: &Config, folder: &Path, authority: &Authority, foundation: &str) -> Result<Self, Error> {
+    pub async fn start(
+        config: &Config,
+        folder: &Path,
+        authority: &Authority,
+        foundation: &str,
+    ) -> Result<Self, Error> {
         let cluster = match config.backend {
             Backend::Local => local::start(config, folder, authority, foundation).await?,
             #[cfg(feature = "k3s")]
@@ -115,11 +131,22 @@ impl Cluster {
             Backend::Existing => existing::connect(config, folder).await?,
         };
         // A borrowed cluster is whatever version it is.
-        let found = cluster.api.call(Request::get("/version")).await?.text("/gitVersion").to_owned();
+        let found = cluster
+            .api
+            .call(Request::get("/version"))
+            .await?
+            .text("/gitVersion")
+            .to_owned();
         if cluster.is_ours && config.image.is_none() && !config.kubernetes.accepts(&found) {
-            return Err(Error::Version { found, wanted: config.kubernetes });
+            return Err(Error::Version {
+                found,
+                wanted: config.kubernetes,
+            });
         }
-        Ok(Self { version: found, ..cluster })
+        Ok(Self {
+            version: found,
+            ..cluster
+        })
     }
 
     async fn new(access: Access, routes: Vec<Route>, owned: Owned) -> Result<Self, Error> {
@@ -169,7 +196,10 @@ impl Cluster {
             let mut healthy = Instant::now();
             while healthy.elapsed() < LONGEST_OUTAGE {
                 tokio::time::sleep(HEALTH_PERIOD).await;
-                let check = tokio::time::timeout(2 * HEALTH_PERIOD, self.api.send(Request::get("/livez/etcd")));
+                let check = tokio::time::timeout(
+                    2 * HEALTH_PERIOD,
+                    self.api.send(Request::get("/livez/etcd")),
+                );
                 if matches!(check.await, Ok(Ok(reply)) if reply.code < 500) {
                     healthy = Instant::now();
                 }
@@ -199,12 +229,15 @@ impl Cluster {
 
 /// Waits until the server has finished starting, and has made the objects that it makes in the background.
 async fn fully_started(api: &Api) -> Result<(), api::Error> {
-    let namespaces =
-        ["default", "kube-system", "kube-public", "kube-node-lease"].map(|name| format!("/api/v1/namespaces/{name}"));
-    for path in
-        ["/readyz", "/api/v1/namespaces/default/services/kubernetes"].map(str::to_owned).into_iter().chain(namespaces)
+    let namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"]
+        .map(|name| format!("/api/v1/namespaces/{name}"));
+    for path in ["/readyz", "/api/v1/namespaces/default/services/kubernetes"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(namespaces)
     {
-        api.until(&path, Request::get(&path), api::Reply::is_ok).await?;
+        api.until(&path, Request::get(&path), api::Reply::is_ok)
+            .await?;
     }
     Ok(())
 }

@@ -115,7 +115,9 @@ pub(crate) struct Waiver {
 }
 
 /// A check of `admitkit audit`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Check {
     Protocol,
@@ -160,30 +162,49 @@ impl Config {
     /// The config file in the current folder or the nearest parent.
     pub fn find() -> Result<PathBuf, Problem> {
         let here = std::env::current_dir().unwrap_or_default();
-        here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.exists()).ok_or_else(|| {
-            Place::named(FILE_NAME)
-                .problem("not found in this folder or its parents")
-                .help("run `admitkit init`, or pass --config FILE")
-        })
+        here.ancestors()
+            .map(|folder| folder.join(FILE_NAME))
+            .find(|path| path.exists())
+            .ok_or_else(|| {
+                Place::named(FILE_NAME)
+                    .problem("not found in this folder or its parents")
+                    .help("run `admitkit init`, or pass --config FILE")
+            })
     }
 
     pub fn read(path: &Path, problems: &mut Problems) -> Option<Self> {
         let mut documents = problems.keep(input::read(path))?.into_iter();
-        let empty = || Document { value: serde_json::json!({}), place: Place::named(input::shown(path)) };
+        let empty = || Document {
+            value: serde_json::json!({}),
+            place: Place::named(input::shown(path)),
+        };
         let document = documents.next().unwrap_or_else(empty);
         if let Some(second) = documents.next() {
-            problems.add(second.place.problem("a config has one document, but a second starts here"));
+            problems.add(
+                second
+                    .place
+                    .problem("a config has one document, but a second starts here"),
+            );
         }
         let place = document.place.clone();
         let root = std::path::absolute(path).ok()?.parent()?.to_owned();
-        Some(Self { root, place, ..input::typed(document, problems)? })
+        Some(Self {
+            root,
+            place,
+            ..input::typed(document, problems)?
+        })
     }
 
     /// Finds the mistakes that the types cannot rule out.
     pub fn check(&self, problems: &mut Problems) {
         if self.backend == Backend::Existing && self.cluster.is_none() {
-            let problem = self.place.at("backend").problem("the `existing` backend needs a kubeconfig context");
-            problems.add(problem.help("name it with `cluster:` or --cluster; the current context is never assumed"));
+            let problem = self
+                .place
+                .at("backend")
+                .problem("the `existing` backend needs a kubeconfig context");
+            problems.add(problem.help(
+                "name it with `cluster:` or --cluster; the current context is never assumed",
+            ));
         }
         for (index, entry) in self.webhooks.iter().enumerate() {
             entry.check(&self.place.at("webhooks").at(index), problems);
@@ -194,13 +215,22 @@ impl Config {
                 problems.add(place.problem("either every webhook is `deployed`, or none is"));
             }
             if matches!(self.backend, Backend::Local | Backend::K3s) || self.cluster.is_none() {
-                let problem = place.problem("a `deployed` webhook needs the cluster that it runs in");
-                problems.add(problem.help("use the `kind` or `existing` backend, and name the cluster"));
+                let problem =
+                    place.problem("a `deployed` webhook needs the cluster that it runs in");
+                problems.add(
+                    problem.help("use the `kind` or `existing` backend, and name the cluster"),
+                );
             }
         }
         for (index, waiver) in self.audit.waive.iter().enumerate() {
             if waiver.reason.trim().is_empty() {
-                problems.add(self.place.at("audit").at("waive").at(index).problem("a waiver needs a reason"));
+                problems.add(
+                    self.place
+                        .at("audit")
+                        .at("waive")
+                        .at(index)
+                        .problem("a waiver needs a reason"),
+                );
             }
         }
     }
@@ -212,5 +242,8 @@ impl Config {
 
 /// The word that stands for a plain enum's value in files and output.
 pub(crate) fn word(value: impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }

@@ -23,15 +23,27 @@ pub(crate) struct Coverage(BTreeMap<(String, String, usize), Reach>);
 
 /// Each hook and policy, with its role and rules.
 pub(crate) fn deciders(project: &Project) -> Vec<(&str, String, Vec<Rule>)> {
-    let hooks = project.hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
-    let rules =
-        |policy: &Value| policy.items("/spec/matchConstraints/resourceRules").iter().cloned().map(Rule).collect();
+    let hooks = project
+        .hooks
+        .iter()
+        .filter(|hook| hook.phase != Phase::Conversion);
+    let rules = |policy: &Value| {
+        policy
+            .items("/spec/matchConstraints/resourceRules")
+            .iter()
+            .cloned()
+            .map(Rule)
+            .collect()
+    };
     let policies = project
         .manifests
         .objects()
         .filter(|object| object.is_policy())
         .map(|p| (p.name(), POLICY.to_owned(), rules(p)));
-    hooks.map(|hook| (hook.name.as_str(), word(hook.phase), hook.rules.clone())).chain(policies).collect()
+    hooks
+        .map(|hook| (hook.name.as_str(), word(hook.phase), hook.rules.clone()))
+        .chain(policies)
+        .collect()
 }
 
 impl Coverage {
@@ -40,9 +52,11 @@ impl Coverage {
         for (name, role, rules) in deciders(project) {
             for (index, operation) in OPERATIONS.into_iter().enumerate() {
                 // `*` includes CONNECT, which few mean and no step can send.
-                let is_named = |rule: &Rule| rule.0.texts("/operations").any(|named| named == operation);
-                if rules.iter().any(|rule| is_named(rule) || (operation != "CONNECT" && rule.has_operation(operation)))
-                {
+                let is_named =
+                    |rule: &Rule| rule.0.texts("/operations").any(|named| named == operation);
+                if rules.iter().any(|rule| {
+                    is_named(rule) || (operation != "CONNECT" && rule.has_operation(operation))
+                }) {
                     let row = Reach {
                         name: name.to_owned(),
                         role: role.clone(),
@@ -57,12 +71,19 @@ impl Coverage {
     }
 
     fn row(&mut self, name: &str, role: String, operation: &str) -> Option<&mut Reach> {
-        self.0.get_mut(&(name.to_owned(), role, OPERATIONS.iter().position(|known| *known == operation)?))
+        self.0.get_mut(&(
+            name.to_owned(),
+            role,
+            OPERATIONS.iter().position(|known| *known == operation)?,
+        ))
     }
 
     pub fn add(&mut self, record: &Record) {
         for call in &record.calls {
-            match (self.row(&call.hook, word(call.phase), call.operation()), &call.verdict) {
+            match (
+                self.row(&call.hook, word(call.phase), call.operation()),
+                &call.verdict,
+            ) {
                 (Some(row), Verdict::Allowed) if call.patched.is_some() => row.changed += 1,
                 (Some(row), Verdict::Allowed) => row.allowed += 1,
                 (Some(row), Verdict::Denied { .. }) => row.denied += 1,
@@ -77,8 +98,15 @@ impl Coverage {
             Verb::Delete | Verb::DeleteCollection => &["DELETE"],
             Verb::Get => &[],
         };
-        let denier = record.policy.as_deref().filter(|_| record.outcome == Outcome::Denied);
-        for policy in record.policy_warnings().map(|(policy, _)| policy).chain(denier) {
+        let denier = record
+            .policy
+            .as_deref()
+            .filter(|_| record.outcome == Outcome::Denied);
+        for policy in record
+            .policy_warnings()
+            .map(|(policy, _)| policy)
+            .chain(denier)
+        {
             for operation in operations {
                 if let Some(row) = self.row(policy, POLICY.into(), operation) {
                     row.denied += 1;
@@ -97,7 +125,13 @@ impl Coverage {
             ("validating", .., 0) => Some("never denied"),
             _ => None,
         };
-        self.0.into_values().map(|row| Reach { gap: gap(&row), ..row }).collect()
+        self.0
+            .into_values()
+            .map(|row| Reach {
+                gap: gap(&row),
+                ..row
+            })
+            .collect()
     }
 }
 
@@ -108,20 +142,46 @@ pub(crate) fn dead_rules(project: &Project, discovery: &Discovery) -> Vec<String
         for rule in &rules {
             for pattern in rule.0.texts("/resources") {
                 let (plural, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
-                let named =
-                    discovery.0.iter().filter(|r| rule.has_group(&r.group) && (plural == "*" || r.plural == plural));
-                let served = named.clone().filter(|resource| rule.has_version(&resource.version));
+                let named = discovery
+                    .0
+                    .iter()
+                    .filter(|r| rule.has_group(&r.group) && (plural == "*" || r.plural == plural));
+                let served = named
+                    .clone()
+                    .filter(|resource| rule.has_version(&resource.version));
                 let scope = rule.0.text("/scope");
-                let list =
-                    |pointer| rule.0.texts(pointer).map(|item| format!("{item:?}")).collect::<Vec<_>>().join(", ");
+                let list = |pointer| {
+                    rule.0
+                        .texts(pointer)
+                        .map(|item| format!("{item:?}"))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                };
                 let cause = if named.clone().next().is_none() {
-                    format!("no such resource is served in the group {}", list("/apiGroups"))
+                    format!(
+                        "no such resource is served in the group {}",
+                        list("/apiGroups")
+                    )
                 } else if served.clone().next().is_none() {
-                    let versions: Vec<_> = named.map(|resource| resource.version.as_str()).collect();
-                    format!("it is served in {}, not in {}", versions.join(", "), list("/apiVersions"))
-                } else if !matches!(subresource, "" | "*") && !served.clone().any(|r| r.has_subresource(subresource)) {
+                    let versions: Vec<_> =
+                        named.map(|resource| resource.version.as_str()).collect();
+                    format!(
+                        "it is served in {}, not in {}",
+                        versions.join(", "),
+                        list("/apiVersions")
+                    )
+                } else if !matches!(subresource, "" | "*")
+                    && !served.clone().any(|r| r.has_subresource(subresource))
+                {
                     "it has no such subresource".to_owned()
-                } else if served.clone().all(|r| scope == if r.namespaced { "Cluster" } else { "Namespaced" }) {
+                } else if served.clone().all(|r| {
+                    scope
+                        == if r.namespaced {
+                            "Cluster"
+                        } else {
+                            "Namespaced"
+                        }
+                }) {
                     format!("its scope is not {scope}")
                 } else {
                     continue;

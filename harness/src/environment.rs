@@ -50,7 +50,10 @@ pub(crate) enum Error {
 
 impl Error {
     pub fn is_input(&self) -> bool {
-        matches!(self, Self::Input(_) | Self::Install(install::Error::Manifest(_)))
+        matches!(
+            self,
+            Self::Input(_) | Self::Install(install::Error::Manifest(_))
+        )
     }
 }
 
@@ -100,23 +103,52 @@ impl Running {
     async fn launch(project: Arc<Project>, extras: Extras) -> Result<Self, Error> {
         let start = Instant::now();
         pki::install_provider();
-        let (scratch, authority, config) = (Scratch::temporary()?, Arc::new(Authority::new()?), &project.config);
+        let (scratch, authority, config) = (
+            Scratch::temporary()?,
+            Arc::new(Authority::new()?),
+            &project.config,
+        );
         let plan = Plan::new(&project);
         let webhook = |index| {
-            let hooks: Vec<_> =
-                project.hooks.iter().filter(|hook| hook.entry(&config.webhooks) == Ok(index)).cloned().collect();
+            let hooks: Vec<_> = project
+                .hooks
+                .iter()
+                .filter(|hook| hook.entry(&config.webhooks) == Ok(index))
+                .cloned()
+                .collect();
             Webhook::new(config, index, &hooks, scratch.path(), &authority)
         };
-        let count = if config.is_deployed() { 0 } else { config.webhooks.len() };
+        let count = if config.is_deployed() {
+            0
+        } else {
+            config.webhooks.len()
+        };
         let webhooks = (0..count).map(webhook).collect::<Result<Vec<_>, _>>()?;
 
         let foundation = plan.fingerprint();
         let (cluster, ()) = tokio::try_join!(
-            async { Ok::<_, Error>(Cluster::start(config, scratch.path(), &authority, &foundation).await?) },
+            async {
+                Ok::<_, Error>(
+                    Cluster::start(config, scratch.path(), &authority, &foundation).await?,
+                )
+            },
             build(&webhooks),
         )?;
-        let (tap, upstreams) = (Tap::new(), webhooks.iter().map(|webhook| webhook.upstream.clone()).collect());
-        let installer = Installer::new(&cluster, project.clone(), tap.clone(), authority.clone(), upstreams).await?;
+        let (tap, upstreams) = (
+            Tap::new(),
+            webhooks
+                .iter()
+                .map(|webhook| webhook.upstream.clone())
+                .collect(),
+        );
+        let installer = Installer::new(
+            &cluster,
+            project.clone(),
+            tap.clone(),
+            authority.clone(),
+            upstreams,
+        )
+        .await?;
         let (gate, leftovers, startup, stopped) = Default::default();
         let id = random_word(6);
         let mut redactor = Redactor::new(&config.mask);
@@ -151,18 +183,36 @@ impl Running {
         Ok(running)
     }
 
-    async fn install(&self, plan: &Plan, Extras { serve, observe_writes }: Extras) -> Result<Option<Task>, Error> {
+    async fn install(
+        &self,
+        plan: &Plan,
+        Extras {
+            serve,
+            observe_writes,
+        }: Extras,
+    ) -> Result<Option<Task>, Error> {
         self.installer.lay_foundation(plan, &self.cluster).await?;
         let mut observed = Vec::new();
         for (webhook, (namespace, name)) in self.webhooks.iter().zip(&plan.accounts) {
-            let watch = |is_refused| Observed { user: format!("system:serviceaccount:{namespace}:{name}"), is_refused };
+            let watch = |is_refused| Observed {
+                user: format!("system:serviceaccount:{namespace}:{name}"),
+                is_refused,
+            };
             observed.extend((webhook.entry.writes == Some(false)).then(|| watch(true)));
             observed.extend(observe_writes.then(|| watch(false)));
         }
         let serve = Mutex::new(serve);
-        let starts = self.webhooks.iter().zip(&plan.accounts).map(|(webhook, account)| {
-            self.start_webhook(webhook, account, lock(&serve).take_if(|_| webhook.entry.in_process))
-        });
+        let starts = self
+            .webhooks
+            .iter()
+            .zip(&plan.accounts)
+            .map(|(webhook, account)| {
+                self.start_webhook(
+                    webhook,
+                    account,
+                    lock(&serve).take_if(|_| webhook.entry.in_process),
+                )
+            });
         let (services, (), ()) = tokio::try_join!(
             try_join_all(starts.collect::<Vec<_>>()),
             async { Ok(self.installer.register(plan, &observed).await?) },
@@ -185,9 +235,17 @@ impl Running {
                 api::encode(&account.0),
                 api::encode(&account.1)
             );
-            let request =
-                self.api().call(Request::post(path, &json!({"spec": {"expirationSeconds": TOKEN_SECONDS}}))).await?;
-            let access = self.cluster.access.with_token(request.text("/status/token"));
+            let request = self
+                .api()
+                .call(Request::post(
+                    path,
+                    &json!({"spec": {"expirationSeconds": TOKEN_SECONDS}}),
+                ))
+                .await?;
+            let access = self
+                .cluster
+                .access
+                .with_token(request.text("/status/token"));
             webhook.grant(&access)?;
             if let Some(serve) = serve {
                 let (url, task) = serve(access.client().await?)?;
@@ -200,7 +258,10 @@ impl Running {
     }
 
     /// Does `work`, unless the control plane dies or hangs first. Its failure then is the cause that counts.
-    pub async fn guarded<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub async fn guarded<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         let mut failure = std::pin::pin!(self.cluster.failure());
         tokio::select! {
             error = &mut failure => Err(error.into()),
@@ -237,15 +298,26 @@ impl Running {
         let mut groups = user.map(|user| user.groups.clone()).unwrap_or_default();
         let name = user.map_or(api::USER, |user| &user.name);
         // The API server adds these itself, but only when no group is named.
-        if let Some((namespace, _)) =
-            name.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'))
+        if let Some((namespace, _)) = name
+            .strip_prefix("system:serviceaccount:")
+            .and_then(|account| account.split_once(':'))
             && groups.is_empty()
         {
-            groups = vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
+            groups = vec![
+                "system:serviceaccounts".into(),
+                format!("system:serviceaccounts:{namespace}"),
+            ];
         }
-        groups.extend(user.is_none_or(|user| !user.rbac).then(|| self.installer.admitted_group()));
+        groups.extend(
+            user.is_none_or(|user| !user.rbac)
+                .then(|| self.installer.admitted_group()),
+        );
         groups.extend(self.installer.tenancy.as_ref().map(install::Tenancy::group));
-        Impersonation { user: name.to_owned(), groups, tag }
+        Impersonation {
+            user: name.to_owned(),
+            groups,
+            tag,
+        }
     }
 
     /// An admin's access, for requests that the hooks see.
@@ -280,9 +352,15 @@ impl Running {
                 let leftovers = std::mem::take(&mut *lock(&self.leftovers));
                 let _ = install::undo(&self.installer, leftovers).await;
                 join_all(self.webhooks.iter().map(Webhook::stop)).await;
-                left = tenancy.end().await.unwrap_or_else(|error| vec![format!("all of this run ({error})")]);
+                left = tenancy
+                    .end()
+                    .await
+                    .unwrap_or_else(|error| vec![format!("all of this run ({error})")]);
             }
-            tokio::join!(join_all(self.webhooks.iter().map(Webhook::stop)), self.cluster.stop());
+            tokio::join!(
+                join_all(self.webhooks.iter().map(Webhook::stop)),
+                self.cluster.stop()
+            );
             self.scratch.remove();
             left
         };
@@ -302,9 +380,15 @@ impl Drop for Running {
     /// Processes and folders go by themselves, but a shared cluster or a container has to be asked.
     fn drop(&mut self) {
         if !self.stopped.initialized() && self.cluster.is_complete() {
-            let stop = || drop(std::thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(self.stop())).join()));
+            let stop = || {
+                drop(std::thread::scope(|scope| {
+                    scope.spawn(|| RUNTIME.block_on(self.stop())).join()
+                }))
+            };
             match tokio::runtime::Handle::try_current() {
-                Ok(handle) if handle.runtime_flavor() == tokio::runtime::RuntimeFlavor::MultiThread => {
+                Ok(handle)
+                    if handle.runtime_flavor() == tokio::runtime::RuntimeFlavor::MultiThread =>
+                {
                     tokio::task::block_in_place(stop);
                 }
                 _ => stop(),

@@ -45,28 +45,42 @@ impl Finding {
             .hooks
             .iter()
             .find(is_culprit)
-            .map_or(Place::named(project.config.place.file()), |hook| hook.place.clone());
+            .map_or(Place::named(project.config.place.file()), |hook| {
+                hook.place.clone()
+            });
         let mut problem = place.problem(format_args!("{}\n{}", self.explanation, self.evidence));
         if let Some(mut scenario) = self.reproducer {
             let plain = scenario.to_yaml();
-            scenario.all_steps_mut().for_each(|step| hide_secrets(project, step));
-            let proviso =
-                if scenario.to_yaml() == plain { "" } else { ", unless it needs a value that is now `redacted`" };
+            scenario
+                .all_steps_mut()
+                .for_each(|step| hide_secrets(project, step));
+            let proviso = if scenario.to_yaml() == plain {
+                ""
+            } else {
+                ", unless it needs a value that is now `redacted`"
+            };
             scenario.description = format!("{}, {}. {}", self.name, self.culprit, self.explanation);
-            let stem = format!("{}-{}", self.name, self.culprit).replace(|c: char| !c.is_alphanumeric(), "-");
+            let stem = format!("{}-{}", self.name, self.culprit)
+                .replace(|c: char| !c.is_alphanumeric(), "-");
             problem = match write(folder, &stem, &scenario.to_yaml()) {
-                Ok(file) => {
-                    problem.help(format_args!("{} reproduces it{proviso}; move it among your scenarios", shown(&file)))
-                }
-                Err(error) => {
-                    problem.help(format_args!("cannot write a scenario for it into {}: {error}", shown(folder)))
-                }
+                Ok(file) => problem.help(format_args!(
+                    "{} reproduces it{proviso}; move it among your scenarios",
+                    shown(&file)
+                )),
+                Err(error) => problem.help(format_args!(
+                    "cannot write a scenario for it into {}: {error}",
+                    shown(folder)
+                )),
             };
         }
         Case {
             id: format!("{}: {}", self.name, self.culprit),
             file: problem.file.clone(),
-            status: if self.is_advice { Status::Advice } else { Status::Failed },
+            status: if self.is_advice {
+                Status::Advice
+            } else {
+                Status::Failed
+            },
             failure: Some(problem),
             ..Case::default()
         }
@@ -78,17 +92,27 @@ fn hide_secrets(project: &Project, Step { action, expect, .. }: &mut Step) {
     // A reference does not always spell out its kind, so then every kind's masks apply.
     let kind = action.object().map(|object| object.kind().to_owned());
     let redactor = Redactor::new(&project.config.mask);
-    let object = if let Subject::Object(object) = &mut action.subject { Some(object) } else { None };
+    let object = if let Subject::Object(object) = &mut action.subject {
+        Some(object)
+    } else {
+        None
+    };
     for value in object.into_iter().chain(&mut expect.object) {
         redactor.disguise(value, kind.as_deref());
     }
     match &mut action.patch {
         Some(Patch::Merge(patch) | Patch::Strategic(patch)) => redactor.disguise(patch, None),
         Some(Patch::Json(Value::Array(operations))) => {
-            for operation in operations.iter_mut().filter(|operation| operation.get("value").is_some()) {
+            for operation in operations
+                .iter_mut()
+                .filter(|operation| operation.get("value").is_some())
+            {
                 let path = operation.text("/path").to_owned();
                 let nest = |inner, key: &str| json!({crate::object::unescape(key): inner});
-                let mut whole = path.rsplit('/').filter(|key| !key.is_empty()).fold(operation["value"].take(), nest);
+                let mut whole = path
+                    .rsplit('/')
+                    .filter(|key| !key.is_empty())
+                    .fold(operation["value"].take(), nest);
                 redactor.disguise(&mut whole, None);
                 operation["value"] = whole.pointer(&path).cloned().unwrap_or("redacted".into());
             }
@@ -99,7 +123,8 @@ fn hide_secrets(project: &Project, Step { action, expect, .. }: &mut Step) {
 
 fn write(folder: &Path, stem: &str, text: &str) -> std::io::Result<std::path::PathBuf> {
     fs::create_dir_all(folder)?;
-    let names = std::iter::once(format!("{stem}.yaml")).chain((2..).map(|number| format!("{stem}-{number}.yaml")));
+    let names = std::iter::once(format!("{stem}.yaml"))
+        .chain((2..).map(|number| format!("{stem}-{number}.yaml")));
     let mut files = names.map(|name| folder.join(name));
     let file = files
         .find(|file| !file.exists() || fs::read_to_string(file).is_ok_and(|held| held == text))
@@ -108,21 +133,42 @@ fn write(folder: &Path, stem: &str, text: &str) -> std::io::Result<std::path::Pa
 }
 
 /// A scenario's `given` and first `count` steps, and then `steps`.
-pub(crate) fn continued(scenario: &Scenario, count: usize, steps: impl IntoIterator<Item = Step>) -> Scenario {
-    Scenario { steps: scenario.steps[..count].iter().cloned().chain(steps).collect(), ..scenario.clone() }
+pub(crate) fn continued(
+    scenario: &Scenario,
+    count: usize,
+    steps: impl IntoIterator<Item = Step>,
+) -> Scenario {
+    Scenario {
+        steps: scenario.steps[..count]
+            .iter()
+            .cloned()
+            .chain(steps)
+            .collect(),
+        ..scenario.clone()
+    }
 }
 
 pub(crate) fn expecting(action: Action, expect: Expect) -> Step {
-    Step { action, expect, ..Step::default() }
+    Step {
+        action,
+        expect,
+        ..Step::default()
+    }
 }
 
 /// The first call that broke without being asked to, and why.
 pub(crate) fn breakage(record: &Record) -> Option<(&Call, String)> {
-    record.calls.iter().filter(|call| !call.injected).find_map(|call| match &call.verdict {
-        Verdict::Broke { cause, detail, .. } if detail.is_empty() => Some((call, cause.clone())),
-        Verdict::Broke { cause, detail, .. } => Some((call, format!("{cause} ({detail})"))),
-        _ => None,
-    })
+    record
+        .calls
+        .iter()
+        .filter(|call| !call.injected)
+        .find_map(|call| match &call.verdict {
+            Verdict::Broke { cause, detail, .. } if detail.is_empty() => {
+                Some((call, cause.clone()))
+            }
+            Verdict::Broke { cause, detail, .. } => Some((call, format!("{cause} ({detail})"))),
+            _ => None,
+        })
 }
 
 /// An object that a hook was sent, fit to stand in a scenario.
@@ -130,14 +176,24 @@ pub(crate) fn portable(object: &Value, session: &Session) -> Value {
     let mut object = object.clone();
     crate::object::strip_server_metadata(&mut object);
     crate::object::rewrite(&mut object, &|text, _| {
-        text.contains(&session.namespace).then(|| text.replace(&session.namespace, NAMESPACE))
+        text.contains(&session.namespace)
+            .then(|| text.replace(&session.namespace, NAMESPACE))
     });
-    edited(&object, "/metadata/namespace", None).filter(|_| object.namespace() == NAMESPACE).unwrap_or(object)
+    edited(&object, "/metadata/namespace", None)
+        .filter(|_| object.namespace() == NAMESPACE)
+        .unwrap_or(object)
 }
 
 /// Plays the steps, and says whether each was as expected.
-pub(crate) async fn set_up(session: &mut Session, scenario: &Scenario, count: usize) -> Result<bool, Error> {
-    Ok(runner::play(session, &continued(scenario, count, [])).await?.failure.is_none())
+pub(crate) async fn set_up(
+    session: &mut Session,
+    scenario: &Scenario,
+    count: usize,
+) -> Result<bool, Error> {
+    Ok(runner::play(session, &continued(scenario, count, []))
+        .await?
+        .failure
+        .is_none())
 }
 
 /// None for a request that cannot be made.

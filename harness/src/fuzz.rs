@@ -18,7 +18,10 @@ use crate::{
     audit,
     config::Check,
     environment::{Error, Running},
-    finding::{self, Finding, breakage, continued, expecting, keeping, second_pass, set_up, unless_mistaken},
+    finding::{
+        self, Finding, breakage, continued, expecting, keeping, second_pass, set_up,
+        unless_mistaken,
+    },
     object::Fields,
     runner::{self, Session},
     scenario::{Action, Expect, Outcome, Scenario, Step, Subject, Verb},
@@ -68,7 +71,12 @@ struct Failure {
 
 impl Fuzzer {
     pub fn new(targets: Vec<Target>, seed: u64) -> Self {
-        Self { tallies: vec![Tally::default(); targets.len()], targets, findings: Vec::new(), seed }
+        Self {
+            tallies: vec![Tally::default(); targets.len()],
+            targets,
+            findings: Vec::new(),
+            seed,
+        }
     }
 
     pub fn total(&self) -> Tally {
@@ -92,10 +100,13 @@ impl Fuzzer {
         let size = BATCH.min(cases.div_ceil(self.targets.len()));
         for (batch, first) in (0..cases).step_by(size).enumerate() {
             let index = batch % self.targets.len();
-            let mut random = fastrand::Rng::with_seed(self.seed ^ (batch as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+            let mut random = fastrand::Rng::with_seed(
+                self.seed ^ (batch as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15),
+            );
             let context = self.targets[index].context(&mut random);
             let work = async |session: &mut Session| {
-                self.batch(session, index, &context, size.min(cases - first), random).await
+                self.batch(session, index, &context, size.min(cases - first), random)
+                    .await
             };
             let failures = runner::in_turn(environment, &context, work).await?;
             self.shrink(environment, index, failures).await?;
@@ -117,10 +128,21 @@ impl Fuzzer {
         let target = &self.targets[index];
         let mut generator = Generator::new(target, random);
         let mut stored = Vec::new();
-        for number in 0..if target.verbs == [Verb::Create] { 0 } else { STORED } {
-            let store = Action { bypass: true, ..Action::on(Verb::Create, Subject::Object(generator.stored(number))) };
+        for number in 0..if target.verbs == [Verb::Create] {
+            0
+        } else {
+            STORED
+        } {
+            let store = Action {
+                bypass: true,
+                ..Action::on(Verb::Create, Subject::Object(generator.stored(number)))
+            };
             let record = unless_mistaken(session.perform(&store, None).await)?;
-            stored.extend(record.and_then(|record| record.object).map(|current| (store, current)));
+            stored.extend(
+                record
+                    .and_then(|record| record.object)
+                    .map(|current| (store, current)),
+            );
         }
         // A Pod's first create needs its account, which only `perform` makes.
         let first = Action {
@@ -131,25 +153,38 @@ impl Fuzzer {
         unless_mistaken(session.perform(&first, None).await)?;
 
         let session = &*session;
-        let cases = std::iter::repeat_with(|| generator.case(&stored)).take(size).map(async |(action, stored)| {
-            let current = stored.map(|(_, current): &(Action, Value)| current.clone());
-            let Some(record) = unless_mistaken(session.rehearse(&action, current.clone()).await)? else {
-                return Ok::<_, Error>(None);
-            };
-            let failure = examine(session, action, current, &record).await?.map(|failure| {
-                let mut scenario = continued(context, 0, [failure.step.clone()]);
-                scenario.given.extend(stored.map(|(store, _)| Step { action: store.clone(), ..Step::default() }));
-                (failure, scenario)
+        let cases = std::iter::repeat_with(|| generator.case(&stored))
+            .take(size)
+            .map(async |(action, stored)| {
+                let current = stored.map(|(_, current): &(Action, Value)| current.clone());
+                let Some(record) =
+                    unless_mistaken(session.rehearse(&action, current.clone()).await)?
+                else {
+                    return Ok::<_, Error>(None);
+                };
+                let failure = examine(session, action, current, &record)
+                    .await?
+                    .map(|failure| {
+                        let mut scenario = continued(context, 0, [failure.step.clone()]);
+                        scenario.given.extend(stored.map(|(store, _)| Step {
+                            action: store.clone(),
+                            ..Step::default()
+                        }));
+                        (failure, scenario)
+                    });
+                Ok(Some((record, failure)))
             });
-            Ok(Some((record, failure)))
-        });
         let mut results = stream::iter(cases).buffered(CONCURRENT_CASES);
         let (tally, mut failures) = (&mut self.tallies[index], Vec::new());
         while let Some(result) = results.try_next().await? {
-            let Some((record, failure)) = result else { continue };
+            let Some((record, failure)) = result else {
+                continue;
+            };
             tally.cases += 1;
             *match record.outcome {
-                Outcome::Allowed if record.calls.iter().any(|call| call.patched.is_some()) => &mut tally.changed,
+                Outcome::Allowed if record.calls.iter().any(|call| call.patched.is_some()) => {
+                    &mut tally.changed
+                }
                 Outcome::Allowed => &mut tally.allowed,
                 Outcome::Denied => &mut tally.denied,
                 Outcome::Invalid => &mut tally.invalid,
@@ -167,16 +202,27 @@ impl Fuzzer {
         failures: Vec<(Failure, Scenario)>,
     ) -> Result<(), Error> {
         let mut tries = BTreeMap::new();
-        for (Failure { symptom, explanation, .. }, scenario) in failures {
+        for (
+            Failure {
+                symptom,
+                explanation,
+                ..
+            },
+            scenario,
+        ) in failures
+        {
             let tried: &mut usize = tries.entry(symptom.clone()).or_default();
             *tried += 1;
             let (name, culprit, evidence) = symptom;
-            let is_same =
-                |known: &Finding| known.name == name && known.culprit == culprit && known.evidence == evidence;
+            let is_same = |known: &Finding| {
+                known.name == name && known.culprit == culprit && known.evidence == evidence
+            };
             if self.findings.iter().any(|(_, known)| is_same(known)) || *tried > CANDIDATES_EACH {
                 continue;
             }
-            let Some(reproducer) = finding::minimise(environment, scenario, 1).await? else { continue };
+            let Some(reproducer) = finding::minimise(environment, scenario, 1).await? else {
+                continue;
+            };
             self.findings.push((
                 index,
                 Finding {
@@ -201,17 +247,42 @@ async fn examine(
 ) -> Result<Option<Failure>, Error> {
     let kind = record.subject.split('/').next().unwrap_or_default();
     let mutator = record.calls.iter().rfind(|call| call.patched.is_some());
-    let suspicion = match (breakage(record).map(|(call, _)| (call, &call.verdict)), mutator) {
-        (Some((call, Verdict::Broke { cause, protocol, .. })), _) => {
-            let (name, explanation) = if *protocol { ("protocol", PROTOCOL) } else { ("broken-call", BROKEN) };
-            Some(((name, call.hook.clone(), format!("For a {kind}, {cause}.")), explanation))
+    let suspicion = match (
+        breakage(record).map(|(call, _)| (call, &call.verdict)),
+        mutator,
+    ) {
+        (
+            Some((
+                call,
+                Verdict::Broke {
+                    cause, protocol, ..
+                },
+            )),
+            _,
+        ) => {
+            let (name, explanation) = if *protocol {
+                ("protocol", PROTOCOL)
+            } else {
+                ("broken-call", BROKEN)
+            };
+            Some((
+                (name, call.hook.clone(), format!("For a {kind}, {cause}.")),
+                explanation,
+            ))
         }
         (None, Some(call))
-            if matches!(record.outcome, Outcome::Invalid | Outcome::Failed) && !record.is_beside_the_point() =>
+            if matches!(record.outcome, Outcome::Invalid | Outcome::Failed)
+                && !record.is_beside_the_point() =>
         {
-            let fields = record.fields.first().map_or("the result", |field| field.split('[').next().unwrap_or(field));
+            let fields = record.fields.first().map_or("the result", |field| {
+                field.split('[').next().unwrap_or(field)
+            });
             Some((
-                ("made-invalid", call.hook.clone(), format!("For a {kind}, the API server refuses {fields}.")),
+                (
+                    "made-invalid",
+                    call.hook.clone(),
+                    format!("For a {kind}, the API server refuses {fields}."),
+                ),
                 MADE_INVALID,
             ))
         }
@@ -219,15 +290,45 @@ async fn examine(
     };
     if let Some((symptom, explanation)) = suspicion {
         // Mutating hooks run before the schema is checked, so only a valid object counts against them.
-        let unhooked = unless_mistaken(session.rehearse(&Action { bypass: true, ..action.clone() }, current).await)?;
+        let unhooked = unless_mistaken(
+            session
+                .rehearse(
+                    &Action {
+                        bypass: true,
+                        ..action.clone()
+                    },
+                    current,
+                )
+                .await,
+        )?;
         let is_valid = unhooked.is_some_and(|record| record.outcome == Outcome::Allowed);
-        return Ok(is_valid.then(|| Failure { symptom, explanation, step: expecting(action, Expect::default()) }));
+        return Ok(is_valid.then(|| Failure {
+            symptom,
+            explanation,
+            step: expecting(action, Expect::default()),
+        }));
     }
-    for call in record.calls.iter().filter(|_| record.outcome == Outcome::Allowed) {
+    for call in record
+        .calls
+        .iter()
+        .filter(|_| record.outcome == Outcome::Allowed)
+    {
         if let Some((again, pointer)) = second_pass(session, call).await {
-            let general: Vec<_> =
-                pointer.split('/').map(|key| if key.parse::<usize>().is_ok() { "*" } else { key }).collect();
-            let evidence = format!("For a {}, a second pass changes {}.", again.object().kind(), general.join("/"));
+            let general: Vec<_> = pointer
+                .split('/')
+                .map(|key| {
+                    if key.parse::<usize>().is_ok() {
+                        "*"
+                    } else {
+                        key
+                    }
+                })
+                .collect();
+            let evidence = format!(
+                "For a {}, a second pass changes {}.",
+                again.object().kind(),
+                general.join("/")
+            );
             let step = keeping(session, &action, &again, &pointer);
             return Ok(Some(Failure {
                 symptom: ("idempotence", call.hook.clone(), evidence),

@@ -37,7 +37,13 @@ pub(crate) struct Place {
 impl Place {
     /// A whole file, or something else with a name but no lines.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { source: Arc::new(Source { name: name.into(), ..Source::default() }), ..Self::default() }
+        Self {
+            source: Arc::new(Source {
+                name: name.into(),
+                ..Source::default()
+            }),
+            ..Self::default()
+        }
     }
 
     pub fn at(&self, key: impl fmt::Display) -> Self {
@@ -56,11 +62,19 @@ impl Place {
     }
 
     pub fn line(&self) -> Option<usize> {
-        self.source.lines.get_or_init(|| locate::Lines::of(&self.source.text)).find(self.document, &self.path)
+        self.source
+            .lines
+            .get_or_init(|| locate::Lines::of(&self.source.text))
+            .find(self.document, &self.path)
     }
 
     pub fn problem(&self, message: impl fmt::Display) -> Problem {
-        Problem { file: self.file().to_owned(), line: self.line(), message: message.to_string(), help: None }
+        Problem {
+            file: self.file().to_owned(),
+            line: self.line(),
+            message: message.to_string(),
+            help: None,
+        }
     }
 }
 
@@ -82,11 +96,21 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn help(self, help: impl fmt::Display) -> Self {
-        Self { help: Some(help.to_string()), ..self }
+        Self {
+            help: Some(help.to_string()),
+            ..self
+        }
     }
 
-    pub(crate) fn suggest<S: AsRef<str>>(self, written: &str, known: impl IntoIterator<Item = S>) -> Self {
-        Self { help: suggestion(written, known), ..self }
+    pub(crate) fn suggest<S: AsRef<str>>(
+        self,
+        written: &str,
+        known: impl IntoIterator<Item = S>,
+    ) -> Self {
+        Self {
+            help: suggestion(written, known),
+            ..self
+        }
     }
 }
 
@@ -97,7 +121,9 @@ impl fmt::Display for Problem {
             write!(f, ":{line}")?;
         }
         write!(f, ": {}", self.message)?;
-        self.help.as_ref().map_or(Ok(()), |help| write!(f, "\n  help: {help}"))
+        self.help
+            .as_ref()
+            .map_or(Ok(()), |help| write!(f, "\n  help: {help}"))
     }
 }
 
@@ -118,7 +144,11 @@ impl Problems {
     }
 
     pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
-        if self.0.is_empty() { Ok(value) } else { Err(self) }
+        if self.0.is_empty() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
     }
 }
 
@@ -130,34 +160,64 @@ impl From<Problem> for Problems {
 
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }
 
 impl std::error::Error for Problems {}
 
 /// The known word that `written` is most likely a slip for.
-pub(crate) fn nearest<S: AsRef<str>>(written: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+pub(crate) fn nearest<S: AsRef<str>>(
+    written: &str,
+    known: impl IntoIterator<Item = S>,
+) -> Option<S> {
     let written = written.to_lowercase();
-    let distances = known.into_iter().map(|word| (strsim::osa_distance(&written, &word.as_ref().to_lowercase()), word));
+    let distances = known.into_iter().map(|word| {
+        (
+            strsim::osa_distance(&written, &word.as_ref().to_lowercase()),
+            word,
+        )
+    });
     distances
         .filter(|(distance, _)| *distance <= written.chars().count().div_ceil(3))
         .min_by_key(|pair| pair.0)
         .map(|pair| pair.1)
 }
 
-pub(crate) fn suggestion<S: AsRef<str>>(written: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+pub(crate) fn suggestion<S: AsRef<str>>(
+    written: &str,
+    known: impl IntoIterator<Item = S>,
+) -> Option<String> {
     const MOST_LISTED: usize = 24;
-    let known: Vec<_> = known.into_iter().map(|word| word.as_ref().to_owned()).collect();
+    let known: Vec<_> = known
+        .into_iter()
+        .map(|word| word.as_ref().to_owned())
+        .collect();
     match nearest(written, &known) {
         Some(word) => Some(format!("did you mean `{word}`?")),
-        None => (1..=MOST_LISTED).contains(&known.len()).then(|| format!("use one of: {}", known.join(", "))),
+        None => (1..=MOST_LISTED)
+            .contains(&known.len())
+            .then(|| format!("use one of: {}", known.join(", "))),
     }
 }
 
 /// A path as the user would type it from the current folder.
 pub(crate) fn shown(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    let path: PathBuf = path.strip_prefix(here).unwrap_or(path).components().collect();
-    path.strip_prefix(".").unwrap_or(&path).display().to_string()
+    let path: PathBuf = path
+        .strip_prefix(here)
+        .unwrap_or(path)
+        .components()
+        .collect();
+    path.strip_prefix(".")
+        .unwrap_or(&path)
+        .display()
+        .to_string()
 }

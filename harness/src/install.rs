@@ -87,7 +87,10 @@ async fn each<T, F: Future<Output = Result<(), Error>>>(
     work: impl FnMut(T) -> F,
 ) -> Result<(), Error> {
     let jobs: Vec<_> = items.into_iter().map(work).collect();
-    stream::iter(jobs).buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+    stream::iter(jobs)
+        .buffer_unordered(CONCURRENT_REQUESTS)
+        .try_collect()
+        .await
 }
 
 impl Installer {
@@ -100,12 +103,19 @@ impl Installer {
     ) -> Result<Self, Error> {
         let api = cluster.api.clone();
         let discovery = Arc::new(complete_discovery(&api).await?);
-        let tenancy = if cluster.is_ours { None } else { Some(Tenancy::begin(&api).await?) };
+        let tenancy = if cluster.is_ours {
+            None
+        } else {
+            Some(Tenancy::begin(&api).await?)
+        };
         Ok(Self {
             barrier: Barrier::new(tenancy.as_ref()),
             discovery: Mutex::new(discovery),
             parameter_kinds: Mutex::new(policy::parameter_kinds(
-                project.manifests.objects().filter(|_| !project.config.is_deployed()),
+                project
+                    .manifests
+                    .objects()
+                    .filter(|_| !project.config.is_deployed()),
             )),
             has_controllers: cluster.is_complete(),
             listener: OnceLock::new(),
@@ -137,7 +147,8 @@ impl Installer {
             self.put_all(&self.barrier.namespace()).await?;
             tokio::try_join!(self.put_all(&plan.namespaces), self.put_crds(&plan.crds))?;
             self.put_all(&plan.rights).await?;
-            self.put_all(&self.barrier.admitted(&self.admitted_group())).await?;
+            self.put_all(&self.barrier.admitted(&self.admitted_group()))
+                .await?;
             self.aggregate_roles().await?;
             self.mark_rights(0).await?;
             self.put_policies(&plan.early_policies).await?;
@@ -147,16 +158,26 @@ impl Installer {
             self.open_tap(&cluster.routes).await?;
         }
         self.put_crds(&plan.converting_crds).await?;
-        let crds = plan.crds.iter().chain(&plan.converting_crds).map(|crd| &crd.value).collect();
+        let crds = plan
+            .crds
+            .iter()
+            .chain(&plan.converting_crds)
+            .map(|crd| &crd.value)
+            .collect();
         tokio::try_join!(self.await_crds(crds), self.await_rights(0))?;
-        tokio::try_join!(self.put_all(&plan.fixtures), async { Ok(cluster.complete_seed().await?) })?;
+        tokio::try_join!(self.put_all(&plan.fixtures), async {
+            Ok(cluster.complete_seed().await?)
+        })?;
         self.put_policies(&plan.late_policies).await
     }
 
     /// Registers the hooks. Until their webhooks are ready, the tap lets through what is not a step.
     pub async fn register(&self, plan: &Plan, observed: &[Observed]) -> Result<(), Error> {
         if plan.uses_tap {
-            tokio::try_join!(self.put_all(&plan.registrations), self.write_markers(self.guard(observed)))?;
+            tokio::try_join!(
+                self.put_all(&plan.registrations),
+                self.write_markers(self.guard(observed))
+            )?;
             self.prove_hooks().await?;
         }
         Ok(())
@@ -167,15 +188,27 @@ impl Installer {
         self.put_all(&plan.converted_fixtures).await?;
         if !(plan.early_policies.is_empty() && plan.late_policies.is_empty()) {
             self.await_policies(0).await?;
-            let fixtures = plan.fixtures.iter().chain(&plan.converted_fixtures).map(|fixture| &fixture.value);
-            each(fixtures.filter(|fixture| self.is_parameter(fixture)), |fixture| self.prove_parameter(fixture))
-                .await?;
+            let fixtures = plan
+                .fixtures
+                .iter()
+                .chain(&plan.converted_fixtures)
+                .map(|fixture| &fixture.value);
+            each(
+                fixtures.filter(|fixture| self.is_parameter(fixture)),
+                |fixture| self.prove_parameter(fixture),
+            )
+            .await?;
         }
         Ok(())
     }
 
     /// Waits until a step's write is in effect, for the kinds that the API server itself acts on through a cache.
-    pub async fn prove(&self, resource: &Resource, namespace: &str, name: &str) -> Result<(), Error> {
+    pub async fn prove(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<(), Error> {
         let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": {"name": name, "namespace": namespace}});
         if resource.group == RBAC_GROUP {
             if resource.kind == "ClusterRole" {
@@ -186,7 +219,9 @@ impl Installer {
             self.prove_policies().await?;
         } else if object.is_crd() {
             self.prove_crd(name).await?;
-        } else if object.is_registration() || (object.is_namespace() && self.listener.get().is_some()) {
+        } else if object.is_registration()
+            || (object.is_namespace() && self.listener.get().is_some())
+        {
             self.prove_hooks().await?;
         } else if object.is_namespace() {
             self.prove_namespaces().await?;
@@ -198,7 +233,10 @@ impl Installer {
     }
 
     async fn put_all(&self, documents: &[Document]) -> Result<(), Error> {
-        each(documents, |document| async move { self.put(document).await.map(drop) }).await
+        each(documents, |document| async move {
+            self.put(document).await.map(drop)
+        })
+        .await
     }
 
     /// Stores one manifest. False if it was left out, or was there already and is someone else's.
@@ -218,21 +256,29 @@ impl Installer {
         if resource.namespaced && object.namespace().is_empty() {
             object["metadata"]["namespace"] = "default".into();
         }
-        let status = object.as_object_mut().and_then(|fields| fields.remove("status"));
+        let status = object
+            .as_object_mut()
+            .and_then(|fields| fields.remove("status"));
         let path = resource.path(object.namespace(), object.name());
         let reply = if let Some(tenancy) = &self.tenancy {
             tenancy.share(&resource, object).await?
         } else {
-            let create =
-                Request::post(resource.collection(object.namespace()), &object).with("fieldValidation", "Strict");
+            let create = Request::post(resource.collection(object.namespace()), &object)
+                .with("fieldValidation", "Strict");
             match self.api.send(create).await? {
-                Reply { code: 409, .. } => Some(self.api.send(Request::apply(&path, &object)).await?),
+                Reply { code: 409, .. } => {
+                    Some(self.api.send(Request::apply(&path, &object)).await?)
+                }
                 reply => Some(reply),
             }
         };
         let Some(reply) = reply else { return Ok(false) };
         if matches!(reply.code, 400 | 403 | 404 | 413 | 422) {
-            let message = format!("the API server refused {}: {}", value.title(), reply.body.text("/message"));
+            let message = format!(
+                "the API server refused {}: {}",
+                value.title(),
+                reply.body.text("/message")
+            );
             return Err(place
                 .problem(message)
                 .help("if no hook needs it, `exclude` in the config leaves it out")
@@ -240,16 +286,24 @@ impl Installer {
         }
         reply.ok()?;
         if let Some(patch) = status_patch(&resource, value, status) {
-            self.api.call(Request::merge(format!("{path}/status"), &patch)).await?;
+            self.api
+                .call(Request::merge(format!("{path}/status"), &patch))
+                .await?;
         }
         Ok(true)
     }
 
     /// Creates the account that Pods need, which no controller does on `local`.
     pub async fn ensure_default_account(&self, namespace: &str) -> Result<(), api::Error> {
-        let accounts = format!("/api/v1/namespaces/{}/serviceaccounts", api::encode(namespace));
+        let accounts = format!(
+            "/api/v1/namespaces/{}/serviceaccounts",
+            api::encode(namespace)
+        );
         self.api
-            .send(Request::post(accounts, &json!({"metadata": {"name": "default"}})))
+            .send(Request::post(
+                accounts,
+                &json!({"metadata": {"name": "default"}}),
+            ))
             .await?
             .unless(&[403, 404, 409])
             .map(drop)
@@ -257,9 +311,15 @@ impl Installer {
 }
 
 /// The patch that stores a written `status`, for the kinds whose status the server does not own.
-pub(crate) fn status_patch(resource: &Resource, object: &Value, status: Option<Value>) -> Option<Value> {
-    let is_writable =
-        resource.has_subresource("status") && !object.is_crd() && !object.is_namespace() && !object.is_policy();
+pub(crate) fn status_patch(
+    resource: &Resource,
+    object: &Value,
+    status: Option<Value>,
+) -> Option<Value> {
+    let is_writable = resource.has_subresource("status")
+        && !object.is_crd()
+        && !object.is_namespace()
+        && !object.is_policy();
     status
         .filter(|status| is_writable && status.as_object().is_some_and(|fields| !fields.is_empty()))
         .map(|s| json!({"status": s}))
@@ -269,15 +329,22 @@ pub(crate) fn status_patch(resource: &Resource, object: &Value, status: Option<V
 async fn complete_discovery(api: &Api) -> Result<Discovery, api::Error> {
     let poll = Poll::within(api::PATIENCE);
     let services = api
-        .until("the list of APIs", Request::get("/apis/apiregistration.k8s.io/v1/apiservices"), Reply::is_ok)
+        .until(
+            "the list of APIs",
+            Request::get("/apis/apiregistration.k8s.io/v1/apiservices"),
+            Reply::is_ok,
+        )
         .await?;
-    let is_built_in =
-        |service: &&Value| service.text("/metadata/labels/kube-aggregator.kubernetes.io~1automanaged") == "onstart";
+    let is_built_in = |service: &&Value| {
+        service.text("/metadata/labels/kube-aggregator.kubernetes.io~1automanaged") == "onstart"
+    };
     loop {
         let discovery = Discovery::fetch(api).await;
         let is_complete = |discovery: &Discovery| {
             let mut built_in = services.body.items("/items").iter().filter(is_built_in);
-            built_in.all(|service| discovery.serves(service.text("/spec/group"), service.text("/spec/version")))
+            built_in.all(|service| {
+                discovery.serves(service.text("/spec/group"), service.text("/spec/version"))
+            })
         };
         if discovery.as_ref().is_ok_and(is_complete) || !poll.again().await {
             return discovery;

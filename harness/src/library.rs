@@ -43,13 +43,28 @@ impl Environment {
         &self,
         labels: impl IntoIterator<Item = (S, S)>,
     ) -> Result<Namespace> {
-        let labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Namespace::open(self.0.clone(), NamespaceTemplate { labels, ..NamespaceTemplate::default() }).await
+        let labels = labels
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
+        Namespace::open(
+            self.0.clone(),
+            NamespaceTemplate {
+                labels,
+                ..NamespaceTemplate::default()
+            },
+        )
+        .await
     }
 
     /// An admin's client, on the caller's runtime. Hooks see its requests, but nothing records them.
     pub async fn client(&self) -> Result<kube::Client> {
-        Ok(self.0.access().client().await.map_err(environment::Error::from)?)
+        Ok(self
+            .0
+            .access()
+            .client()
+            .await
+            .map_err(environment::Error::from)?)
     }
 
     /// A file with the same access as [`Self::client`].
@@ -60,7 +75,11 @@ impl Environment {
     /// The webhooks' processes, in the order of the config.
     pub fn replicas(&self) -> Vec<Replica> {
         let of = |(webhook, server): (usize, &webhook::Webhook)| {
-            (0..server.replicas.len()).map(move |index| Replica { environment: self.0.clone(), webhook, index })
+            (0..server.replicas.len()).map(move |index| Replica {
+                environment: self.0.clone(),
+                webhook,
+                index,
+            })
         };
         self.0.webhooks.iter().enumerate().flat_map(of).collect()
     }
@@ -95,7 +114,9 @@ impl Replica {
     pub async fn restart(&self) -> Result<()> {
         let this = self.clone();
         let start = async move { this.parts().0.start(this.parts().1).await };
-        Ok(runtime::run(start).await.map_err(environment::Error::from)?)
+        Ok(runtime::run(start)
+            .await
+            .map_err(environment::Error::from)?)
     }
 
     /// `text` with this process' placeholders filled in, as in `"http://127.0.0.1:{port:health}/metrics"`.
@@ -105,6 +126,10 @@ impl Replica {
 
     /// All that it has printed since it last started.
     pub fn log(&self) -> String {
-        self.parts().0.process().map(|process| process.log()).unwrap_or_default()
+        self.parts()
+            .0
+            .process()
+            .map(|process| process.log())
+            .unwrap_or_default()
     }
 }

@@ -33,7 +33,9 @@ pub trait Fields {
     }
 
     fn group(&self) -> &str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
+        self.api_version()
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     fn name(&self) -> &str {
@@ -84,11 +86,15 @@ pub trait Fields {
 
 impl Fields for Value {
     fn text(&self, pointer: &str) -> &str {
-        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     fn items(&self, pointer: &str) -> &[Value] {
-        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+        self.pointer(pointer)
+            .and_then(Value::as_array)
+            .map_or(&[], Vec::as_slice)
     }
 }
 
@@ -110,8 +116,10 @@ pub fn rewrite(value: &mut Value, change: &impl Fn(&str, bool) -> Option<String>
         Value::Object(fields) => {
             fields.values_mut().for_each(|field| rewrite(field, change));
             if fields.keys().any(|key| change(key, true).is_some()) {
-                *fields =
-                    std::mem::take(fields).into_iter().map(|(key, v)| (change(&key, true).unwrap_or(key), v)).collect();
+                *fields = std::mem::take(fields)
+                    .into_iter()
+                    .map(|(key, v)| (change(&key, true).unwrap_or(key), v))
+                    .collect();
             }
         }
         _ => {}
@@ -131,28 +139,48 @@ pub fn unescape(segment: &str) -> String {
 /// The items' names, if every item has one of its own. Such lists are matched by name and not by position.
 pub fn item_names(items: &[Value]) -> Option<Vec<&str>> {
     let mut seen = std::collections::HashSet::new();
-    items.iter().map(|item| item.get("name")?.as_str().filter(|name| seen.insert(*name))).collect()
+    items
+        .iter()
+        .map(|item| item.get("name")?.as_str().filter(|name| seen.insert(*name)))
+        .collect()
 }
 
 /// Where `actual` first fails to contain `wanted`: the pointer, what was wanted and what is there.
 /// A wanted null means absent, and named list items may come in any order.
-pub fn first_difference<'a>(wanted: &'a Value, actual: &'a Value) -> Option<(String, &'a Value, &'a Value)> {
+pub fn first_difference<'a>(
+    wanted: &'a Value,
+    actual: &'a Value,
+) -> Option<(String, &'a Value, &'a Value)> {
     let below = |key: &str, wanted, actual| {
         first_difference(wanted, actual)
             .map(|(path, wanted, actual)| (format!("/{}{path}", escape(key)), wanted, actual))
     };
     match (wanted, actual) {
-        (Value::Object(fields), Value::Object(_) | Value::Null) if actual.is_object() || !fields.is_empty() => {
-            fields.iter().find_map(|(key, field)| below(key, field, &actual[key]))
+        (Value::Object(fields), Value::Object(_) | Value::Null)
+            if actual.is_object() || !fields.is_empty() =>
+        {
+            fields
+                .iter()
+                .find_map(|(key, field)| below(key, field, &actual[key]))
         }
-        (Value::Array(wanted), Value::Array(actual)) if !wanted.is_empty() && item_names(wanted).is_some() => {
-            let namesake =
-                |item: &Value| actual.iter().find(|other| other["name"] == item["name"]).unwrap_or(&Value::Null);
-            wanted.iter().find_map(|item| below(item.text("/name"), item, namesake(item)))
+        (Value::Array(wanted), Value::Array(actual))
+            if !wanted.is_empty() && item_names(wanted).is_some() =>
+        {
+            let namesake = |item: &Value| {
+                actual
+                    .iter()
+                    .find(|other| other["name"] == item["name"])
+                    .unwrap_or(&Value::Null)
+            };
+            wanted
+                .iter()
+                .find_map(|item| below(item.text("/name"), item, namesake(item)))
         }
-        (Value::Array(wanted), Value::Array(actual)) if wanted.len() == actual.len() => {
-            wanted.iter().zip(actual).enumerate().find_map(|(index, (a, b))| below(&index.to_string(), a, b))
-        }
+        (Value::Array(wanted), Value::Array(actual)) if wanted.len() == actual.len() => wanted
+            .iter()
+            .zip(actual)
+            .enumerate()
+            .find_map(|(index, (a, b))| below(&index.to_string(), a, b)),
         _ => (wanted != actual).then(|| (String::new(), wanted, actual)),
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
 };
 use rustls::{
     crypto::CryptoProvider,
@@ -26,11 +26,17 @@ pub fn install_provider() {
     let _ = provider().install_default();
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, which a test's connections do not need")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, which a test's connections do not need"
+)]
 fn provider() -> CryptoProvider {
     use rustls::crypto::ring::{default_provider, kx_group};
     // The default order starts with P-384, which costs each new connection a millisecond.
-    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1], ..default_provider() }
+    CryptoProvider {
+        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
+        ..default_provider()
+    }
 }
 
 /// On P-256, for which Go has assembly. The API server checks a client's certificate in each request, and on rcgen's
@@ -42,7 +48,9 @@ pub fn key() -> Result<KeyPair, Error> {
 fn params(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams, Error> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     Ok(params)
 }
 
@@ -60,22 +68,38 @@ impl Authority {
 
     /// For loopback and for `hosts`.
     pub fn server(&self, hosts: impl IntoIterator<Item = String>) -> Result<Identity, Error> {
-        let hosts = ["localhost", "127.0.0.1", "::1"].map(str::to_owned).into_iter().chain(hosts).collect();
-        self.issue(params("admitkit server", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+        let hosts = ["localhost", "127.0.0.1", "::1"]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(hosts)
+            .collect();
+        self.issue(
+            params("admitkit server", hosts)?,
+            ExtendedKeyUsagePurpose::ServerAuth,
+        )
     }
 
     pub fn client(&self, user: &str, group: &str) -> Result<Identity, Error> {
         let mut params = params(user, Vec::new())?;
-        params.distinguished_name.push(DnType::OrganizationName, group);
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, group);
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
-    fn issue(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Identity, Error> {
+    fn issue(
+        &self,
+        mut params: CertificateParams,
+        usage: ExtendedKeyUsagePurpose,
+    ) -> Result<Identity, Error> {
         params.extended_key_usages = vec![usage];
         // Python's default verification, from 3.13 on, wants this.
         params.use_authority_key_identifier_extension = true;
         let key = key()?;
-        Ok(Identity { certificate: params.signed_by(&key, &self.0)?, key })
+        Ok(Identity {
+            certificate: params.signed_by(&key, &self.0)?,
+            key,
+        })
     }
 }
 

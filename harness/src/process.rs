@@ -28,7 +28,11 @@ const TAIL_BYTES: u64 = 8 << 10;
 
 /// A program with a slash in its name is relative to the project, whatever the platform's habit.
 pub(crate) fn program_path(root: &Path, program: &str) -> PathBuf {
-    if program.contains('/') { root.join(program) } else { program.into() }
+    if program.contains('/') {
+        root.join(program)
+    } else {
+        program.into()
+    }
 }
 
 /// A process group that dies with this value, or with this process.
@@ -43,8 +47,16 @@ impl Group {
     fn around(command: &mut std::process::Command) -> io::Result<Self> {
         let _runtime = RUNTIME.enter();
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "trap '' HUP INT TERM; read _; kill -9 0"]).process_group(0);
-        let group = Self { watchdog: shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()? };
+        shell
+            .args(["-c", "trap '' HUP INT TERM; read _; kill -9 0"])
+            .process_group(0);
+        let group = Self {
+            watchdog: shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()?,
+        };
         command.process_group(Pid::as_raw(group.id()));
         Ok(group)
     }
@@ -55,7 +67,9 @@ impl Group {
 
     /// Only the terminal's foreground group may read from it, so a command that may ask the user stays in ours.
     pub fn unless_interactive(command: &mut std::process::Command) -> io::Result<Option<Self>> {
-        (!io::stdin().is_terminal()).then(|| Self::around(command)).transpose()
+        (!io::stdin().is_terminal())
+            .then(|| Self::around(command))
+            .transpose()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -113,7 +127,9 @@ impl Tail {
         let lines: Vec<_> = text.lines().map(console::strip_ansi_codes).collect();
         // A Go program that panics gives its reason on that line or the one before, and then a long stack trace.
         let panic = lines.iter().rposition(|line| line.starts_with("panic: "));
-        let first = panic.map_or(lines.len().saturating_sub(TAIL_LINES), |line| line.saturating_sub(1));
+        let first = panic.map_or(lines.len().saturating_sub(TAIL_LINES), |line| {
+            line.saturating_sub(1)
+        });
         Self(lines[first..lines.len().min(first + TAIL_LINES)].join("\n"))
     }
 }
@@ -124,36 +140,65 @@ impl fmt::Display for Tail {
             return f.write_str(", and printed nothing");
         }
         f.write_str("; its last lines:")?;
-        self.0.lines().try_for_each(|line| write!(f, "\n  | {line}"))
+        self.0
+            .lines()
+            .try_for_each(|line| write!(f, "\n  | {line}"))
     }
 }
 
 impl Child {
-    pub fn spawn(name: impl Into<String>, command: &mut Command, log: &Path) -> Result<Self, SpawnError> {
+    pub fn spawn(
+        name: impl Into<String>,
+        command: &mut Command,
+        log: &Path,
+    ) -> Result<Self, SpawnError> {
         let name = name.into();
         let mut start = || {
             let file = fs::File::create(log)?;
             let group = Group::around(command.as_std_mut())?;
             let _runtime = RUNTIME.enter();
-            let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()?;
+            let child = command
+                .stdin(Stdio::null())
+                .stdout(file.try_clone()?)
+                .stderr(file)
+                .spawn()?;
             Ok((group, child))
         };
         let (group, mut child) = match start() {
             Ok(started) => started,
             Err(source) => {
-                return Err(SpawnError { name, program: command.as_std().get_program().display().to_string(), source });
+                return Err(SpawnError {
+                    name,
+                    program: command.as_std().get_program().display().to_string(),
+                    source,
+                });
             }
         };
         let (sender, status) = watch::channel(None);
         RUNTIME.spawn(async move { sender.send_replace(child.wait().await.ok()) });
-        Ok(Self { group, watch: Watch { name, log: log.to_owned(), status } })
+        Ok(Self {
+            group,
+            watch: Watch {
+                name,
+                log: log.to_owned(),
+                status,
+            },
+        })
     }
 
     /// Runs a command to its end, and gives all that it printed.
-    pub async fn run(name: impl Into<String>, command: &mut Command, log: &Path) -> Result<String, RunError> {
+    pub async fn run(
+        name: impl Into<String>,
+        command: &mut Command,
+        log: &Path,
+    ) -> Result<String, RunError> {
         let child = Self::spawn(name, command, log)?;
         let exit = child.watch.exit().await;
-        if exit.status.success() { Ok(child.watch.log()) } else { Err(exit.into()) }
+        if exit.status.success() {
+            Ok(child.watch.log())
+        } else {
+            Err(exit.into())
+        }
     }
 
     pub fn watch(&self) -> &Watch {
@@ -178,13 +223,27 @@ pub(crate) enum RunError {
 
 impl Watch {
     pub async fn exit(&self) -> Exit {
-        let status = self.status.clone().wait_for(Option::is_some).await.ok().and_then(|status| *status);
-        Exit { name: self.name.clone(), status: status.unwrap_or_default(), tail: self.tail() }
+        let status = self
+            .status
+            .clone()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|status| *status);
+        Exit {
+            name: self.name.clone(),
+            status: status.unwrap_or_default(),
+            tail: self.tail(),
+        }
     }
 
     pub fn exited(&self) -> Option<Exit> {
         let status = (*self.status.borrow())?;
-        Some(Exit { name: self.name.clone(), status, tail: self.tail() })
+        Some(Exit {
+            name: self.name.clone(),
+            status,
+            tail: self.tail(),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -198,7 +257,9 @@ impl Watch {
     pub fn tail(&self) -> Tail {
         let mut bytes = Vec::new();
         let _ = fs::File::open(&self.log).and_then(|mut file| {
-            file.seek(io::SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+            file.seek(io::SeekFrom::Start(
+                file.metadata()?.len().saturating_sub(TAIL_BYTES),
+            ))?;
             file.read_to_end(&mut bytes)
         });
         Tail::of(&bytes)

@@ -60,12 +60,18 @@ struct Run {
 
 impl Run {
     fn count(&self, status: Status) -> usize {
-        self.cases.iter().filter(|case| case.status == status).count()
+        self.cases
+            .iter()
+            .filter(|case| case.status == status)
+            .count()
     }
 
     /// Such as "3 passed, 1 failed".
     fn tally(&self) -> String {
-        let mut parts = vec![format!("{} passed", self.count(Status::Passed) + self.count(Status::Updated))];
+        let mut parts = vec![format!(
+            "{} passed",
+            self.count(Status::Passed) + self.count(Status::Updated)
+        )];
         parts.push(format!("{} failed", self.count(Status::Failed)));
         let others = [
             (Status::Updated, "updated"),
@@ -96,22 +102,39 @@ impl Reporter {
         if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
             targets.push(Target::Github);
         }
-        Self { targets, terminal: Terminal::new(verbose), runs: Vec::new(), is_running: false }
+        Self {
+            targets,
+            terminal: Terminal::new(verbose),
+            runs: Vec::new(),
+            is_running: false,
+        }
     }
 
     /// Opens the run on one cluster, which may then fail to start.
     pub fn begin(&mut self, kubernetes: String) {
-        self.runs.push(Run { start: Start { kubernetes, ..Start::default() }, ..Run::default() });
+        self.runs.push(Run {
+            start: Start {
+                kubernetes,
+                ..Start::default()
+            },
+            ..Run::default()
+        });
         self.terminal.begin();
     }
 
     pub fn event(&mut self, event: Event) {
         self.terminal.event(&event);
-        let Some(run) = self.runs.last_mut() else { return };
+        let Some(run) = self.runs.last_mut() else {
+            return;
+        };
         match event {
             Event::Started(start) => (run.start, self.is_running) = (start, true),
             Event::Finished(mut case) => {
-                if !self.targets.iter().any(|target| matches!(target, Target::Json(_) | Target::Html(_))) {
+                if !self
+                    .targets
+                    .iter()
+                    .any(|target| matches!(target, Target::Json(_) | Target::Html(_)))
+                {
                     case.steps = Vec::new();
                 }
                 run.cases.push(case);
@@ -133,7 +156,11 @@ impl Reporter {
 
     /// Points GitHub at mistakes in the input.
     pub fn annotate(&self, problems: &[Problem]) {
-        if self.targets.iter().any(|target| matches!(target, Target::Github)) {
+        if self
+            .targets
+            .iter()
+            .any(|target| matches!(target, Target::Github))
+        {
             for problem in problems {
                 github::annotate("error", "admitkit", problem, None);
             }
@@ -145,7 +172,11 @@ impl Reporter {
         if self.runs.len() > 1 {
             terminal::matrix(&self.runs);
         }
-        if self.targets.iter().any(|target| matches!(target, Target::Github)) {
+        if self
+            .targets
+            .iter()
+            .any(|target| matches!(target, Target::Github))
+        {
             github::report(&self.runs);
         }
         for target in &self.targets {
@@ -153,14 +184,19 @@ impl Reporter {
                 Target::Junit(file) => (file, junit::render(&self.runs)),
                 Target::Json(file) => (
                     file,
-                    serde_json::to_string_pretty(&serde_json::json!({"runs": self.runs})).map_err(io::Error::other),
+                    serde_json::to_string_pretty(&serde_json::json!({"runs": self.runs}))
+                        .map_err(io::Error::other),
                 ),
                 Target::Html(file) => (file, Ok(html::render(&self.runs))),
                 Target::Github => continue,
             };
-            let write = || fs::create_dir_all(file.parent().unwrap_or(file)).and_then(|()| fs::write(file, contents?));
-            write()
-                .map_err(|error| Place::named(shown(file)).problem(format_args!("cannot write the report: {error}")))?;
+            let write = || {
+                fs::create_dir_all(file.parent().unwrap_or(file))
+                    .and_then(|()| fs::write(file, contents?))
+            };
+            write().map_err(|error| {
+                Place::named(shown(file)).problem(format_args!("cannot write the report: {error}"))
+            })?;
         }
         Ok(())
     }

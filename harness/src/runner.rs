@@ -71,7 +71,9 @@ pub(crate) fn runs_alone(environment: &Running, scenario: &Scenario) -> bool {
 
 /// Why it cannot run here, if it cannot.
 pub(crate) fn obstacle(environment: &Running, scenario: &Scenario) -> Option<&'static str> {
-    let needs_tap = scenario.all_steps().any(|step| step.action.bypass || step.action.fault.is_some());
+    let needs_tap = scenario
+        .all_steps()
+        .any(|step| step.action.bypass || step.action.fault.is_some());
     (needs_tap && environment.project.config.is_deployed())
         .then_some("`bypass` and `fault` need the tap, and this webhook is deployed")
 }
@@ -96,8 +98,9 @@ pub(crate) async fn in_turn<T>(
     };
     let is_alone = matches!(turn, Turn::Alone(_));
     let result = async {
-        let mut session =
-            Session::open(environment.clone(), &scenario.namespace).await.map_err(|e| e.at(&scenario.place))?;
+        let mut session = Session::open(environment.clone(), &scenario.namespace)
+            .await
+            .map_err(|e| e.at(&scenario.place))?;
         let result = work(&mut session).await;
         if is_alone || installer.tenancy.is_some() {
             session.undo().await?;
@@ -119,7 +122,11 @@ pub(crate) async fn play(session: &mut Session, scenario: &Scenario) -> Result<R
     let labels = labelled("given", &scenario.given).chain(labelled("step", &scenario.steps));
     for ((noun, number), step) in labels.zip(scenario.all_steps()) {
         let is_given = noun == "given";
-        let outcome = if is_given { session.give(step).await } else { play_step(session, step).await };
+        let outcome = if is_given {
+            session.give(step).await
+        } else {
+            play_step(session, step).await
+        };
         let (title, unmet) = match outcome {
             Ok((record, unmet)) => {
                 let title = record.title();
@@ -132,27 +139,47 @@ pub(crate) async fn play(session: &mut Session, scenario: &Scenario) -> Result<R
             Err(StepError::Environment(error)) => return Err(error),
         };
         if let Some(unmet) = unmet {
-            let diagnosis = run.records.last().map(|record| session.diagnosis(record)).unwrap_or_default();
-            let message =
-                std::iter::once(format!("{noun} {number} ({title}): {unmet}")).chain(diagnosis).collect::<Vec<_>>();
-            run.failure = Some(step.place.problem(session.redactor.text(&message.join("\n"))));
+            let diagnosis = run
+                .records
+                .last()
+                .map(|record| session.diagnosis(record))
+                .unwrap_or_default();
+            let message = std::iter::once(format!("{noun} {number} ({title}): {unmet}"))
+                .chain(diagnosis)
+                .collect::<Vec<_>>();
+            run.failure = Some(
+                step.place
+                    .problem(session.redactor.text(&message.join("\n"))),
+            );
             break;
         }
     }
-    run.records.iter_mut().for_each(|record| session.redactor.record(record));
+    run.records
+        .iter_mut()
+        .for_each(|record| session.redactor.record(record));
     run.duration = start.elapsed();
     Ok(run)
 }
 
 /// The step's record, and how it is not as expected.
-pub(crate) async fn play_step(session: &mut Session, step: &Step) -> Result<(Record, Option<String>), StepError> {
+pub(crate) async fn play_step(
+    session: &mut Session,
+    step: &Step,
+) -> Result<(Record, Option<String>), StepError> {
     let expect = session.fill_expectation(&step.expect);
     if step.settle {
-        let rehearsal = Action { dry_run: step.action.verb != Verb::Get, ..step.action.clone() };
+        let rehearsal = Action {
+            dry_run: step.action.verb != Verb::Get,
+            ..step.action.clone()
+        };
         let poll = Poll::within(SETTLE_TIME);
-        while session.perform(&rehearsal, None).await?.unmet(&expect, &session.redactor).is_some() && poll.again().await
-        {
-        }
+        while session
+            .perform(&rehearsal, None)
+            .await?
+            .unmet(&expect, &session.redactor)
+            .is_some()
+            && poll.again().await
+        {}
     }
     let record = session.perform(&step.action, step.name.as_deref()).await?;
     let unmet = record.unmet(&expect, &session.redactor);

@@ -15,7 +15,12 @@ use tokio::{
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     // The API server is the bottleneck, and more threads would only take its time.
-    Builder::new_multi_thread().worker_threads(2).thread_name("admitkit").enable_all().build().expect("a runtime")
+    Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("admitkit")
+        .enable_all()
+        .build()
+        .expect("a runtime")
 });
 
 /// A task that ends when this is dropped.
@@ -28,7 +33,9 @@ impl<T: Send + 'static> Task<T> {
     }
 
     pub async fn join(mut self) -> T {
-        (&mut self.0).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        (&mut self.0)
+            .await
+            .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 }
 
@@ -60,20 +67,27 @@ pub struct Poll {
 
 impl Poll {
     pub fn within(limit: Duration) -> Self {
-        Self { start: Instant::now(), limit }
+        Self {
+            start: Instant::now(),
+            limit,
+        }
     }
 
     /// Pauses, and says whether there is time for another probe. The pause adds at most a tenth to a long wait.
     pub async fn again(&self) -> bool {
         let waited = self.start.elapsed();
-        tokio::time::sleep((waited / 10).clamp(Duration::from_millis(1), Duration::from_millis(100))).await;
+        tokio::time::sleep(
+            (waited / 10).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+        )
+        .await;
         waited < self.limit
     }
 }
 
 /// A random word of lower-case letters and digits, from the system's generator.
 pub fn random_word(length: usize) -> String {
-    let bytes = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new()).expect("the system has randomness");
+    let bytes = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
+        .expect("the system has randomness");
     hex::encode(bytes.expose())[..length].to_owned()
 }
 

@@ -134,7 +134,10 @@ impl Subject {
     /// Reads `kind/name`, or else a step's name.
     pub fn parse(text: &str) -> Self {
         match text.split_once('/') {
-            Some((kind, name)) => Self::Named { kind: kind.to_owned(), name: name.to_owned() },
+            Some((kind, name)) => Self::Named {
+                kind: kind.to_owned(),
+                name: name.to_owned(),
+            },
             None => Self::Step(text.to_owned()),
         }
     }
@@ -142,11 +145,19 @@ impl Subject {
 
 impl Action {
     pub fn on(verb: Verb, subject: Subject) -> Self {
-        Self { verb, subject, ..Self::default() }
+        Self {
+            verb,
+            subject,
+            ..Self::default()
+        }
     }
 
     pub fn object(&self) -> Option<&Value> {
-        if let Subject::Object(object) = &self.subject { Some(object) } else { None }
+        if let Subject::Object(object) = &self.subject {
+            Some(object)
+        } else {
+            None
+        }
     }
 }
 

@@ -76,17 +76,37 @@ pub(crate) struct Listener {
 impl Tap {
     pub fn new() -> Arc<Self> {
         let (hooks, recordings, next_tag, markers, writes) = Default::default();
-        Arc::new(Self { secret: random_word(32), hooks, recordings, next_tag, markers, writes })
+        Arc::new(Self {
+            secret: random_word(32),
+            hooks,
+            recordings,
+            next_tag,
+            markers,
+            writes,
+        })
     }
 
     pub fn listen(self: &Arc<Self>, route: &Route, authority: &Authority) -> io::Result<Listener> {
-        let identity = authority.server([route.host.clone()]).map_err(io::Error::other)?;
+        let identity = authority
+            .server([route.host.clone()])
+            .map_err(io::Error::other)?;
         let tap = Arc::downgrade(self);
         let service = hyper::service::service_fn(move |request| Self::answer(tap.clone(), request));
-        let (port, task) = listen::serve(route.listen, Some(identity.acceptor().map_err(io::Error::other)?), service)?;
-        let address =
-            route.host.parse().map_or(format!("{}:{port}", route.host), |ip| SocketAddr::new(ip, port).to_string());
-        Ok(Listener { base: format!("https://{address}/{}", self.secret), _task: task })
+        let (port, task) = listen::serve(
+            route.listen,
+            Some(identity.acceptor().map_err(io::Error::other)?),
+            service,
+        )?;
+        let address = route
+            .host
+            .parse()
+            .map_or(format!("{}:{port}", route.host), |ip| {
+                SocketAddr::new(ip, port).to_string()
+            });
+        Ok(Listener {
+            base: format!("https://{address}/{}", self.secret),
+            _task: task,
+        })
     }
 
     /// The path, below a listener's base, that leads to `hook`.
@@ -98,9 +118,16 @@ impl Tap {
 
     pub fn record(&self, fault: Option<HookFault>) -> Recording<'_> {
         let tag = format!("step-{:08}", self.next_tag.fetch_add(1, Ordering::Relaxed));
-        let tape = Arc::new(Mutex::new(Tape { fault, calls: Vec::new() }));
+        let tape = Arc::new(Mutex::new(Tape {
+            fault,
+            calls: Vec::new(),
+        }));
         lock(&self.recordings).insert(tag.clone(), tape.clone());
-        Recording { tap: self, tag, tape }
+        Recording {
+            tap: self,
+            tag,
+            tape,
+        }
     }
 
     /// Whether the API server has called `/marker/<name>`.
@@ -118,8 +145,16 @@ impl Tap {
         let routed = lock(&self.hooks)[call.route].clone();
         let body = review.to_string().into();
         let mut call = Self::unanswered(&routed.hook, call.route, review);
-        let limit = std::time::Duration::from_secs(routed.hook.declaration["timeoutSeconds"].as_u64().unwrap_or(10));
-        if let Ok(answer) = tokio::time::timeout(limit, routed.upstream.post(&routed.hook.target.path, "", body)).await
+        let limit = std::time::Duration::from_secs(
+            routed.hook.declaration["timeoutSeconds"]
+                .as_u64()
+                .unwrap_or(10),
+        );
+        if let Ok(answer) = tokio::time::timeout(
+            limit,
+            routed.upstream.post(&routed.hook.target.path, "", body),
+        )
+        .await
         {
             judge::judge(&mut call, &answer);
         }
@@ -131,7 +166,11 @@ impl Tap {
         Call {
             hook: hook.name.clone(),
             phase: hook.phase,
-            verdict: Verdict::Broke { cause: "no answer in time".into(), detail: String::new(), protocol: false },
+            verdict: Verdict::Broke {
+                cause: "no answer in time".into(),
+                detail: String::new(),
+                protocol: false,
+            },
             warnings: Vec::new(),
             request,
             response: Value::Null,
@@ -145,29 +184,48 @@ impl Tap {
         }
     }
 
-    async fn answer(tap: Weak<Self>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Cut> {
+    async fn answer(
+        tap: Weak<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Full<Bytes>>, Cut> {
         let tap = tap.upgrade().ok_or("the environment has stopped")?;
         let (head, body) = request.into_parts();
-        let Some(path) = head.uri.path().strip_prefix('/').and_then(|path| path.strip_prefix(&tap.secret)) else {
+        let Some(path) = head
+            .uri
+            .path()
+            .strip_prefix('/')
+            .and_then(|path| path.strip_prefix(&tap.secret))
+        else {
             return Answer::plain(StatusCode::NOT_FOUND, "").into_response();
         };
         let body = body.collect().await?.to_bytes();
         let review: Value = serde_json::from_slice(&body)?;
         let answer = match path.trim_start_matches('/').split_once('/') {
             Some(("hook", route)) => {
-                tap.forward(route.parse()?, head.uri.query().unwrap_or_default(), body, review).await?
+                tap.forward(
+                    route.parse()?,
+                    head.uri.query().unwrap_or_default(),
+                    body,
+                    review,
+                )
+                .await?
             }
             Some(("marker", name)) => {
                 lock(&tap.markers).insert(name.to_owned());
                 verdict(&review, None)
             }
-            Some(("writes", "refuse")) => {
-                verdict(&review, Some("admitkit refuses this webhook's writes (`writes: false`)"))
-            }
+            Some(("writes", "refuse")) => verdict(
+                &review,
+                Some("admitkit refuses this webhook's writes (`writes: false`)"),
+            ),
             Some(("writes", _)) => {
                 let request = &review["request"];
                 if request["dryRun"] != true {
-                    let write = format!("{} of {}", request.text("/operation"), request.text("/resource/resource"));
+                    let write = format!(
+                        "{} of {}",
+                        request.text("/operation"),
+                        request.text("/resource/resource")
+                    );
                     lock(&tap.writes).push((Instant::now(), write));
                 }
                 verdict(&review, None)
@@ -177,27 +235,52 @@ impl Tap {
         answer.into_response()
     }
 
-    async fn forward(&self, route: usize, query: &str, body: Bytes, review: Value) -> Result<Answer, Cut> {
-        let routed = lock(&self.hooks).get(route).cloned().ok_or("no such hook")?;
+    async fn forward(
+        &self,
+        route: usize,
+        query: &str,
+        body: Bytes,
+        review: Value,
+    ) -> Result<Answer, Cut> {
+        let routed = lock(&self.hooks)
+            .get(route)
+            .cloned()
+            .ok_or("no such hook")?;
         let Routed { hook, upstream } = &*routed;
-        let tag = review["request"]["userInfo"]["extra"][TAG][0].as_str().unwrap_or_default();
+        let tag = review["request"]["userInfo"]["extra"][TAG][0]
+            .as_str()
+            .unwrap_or_default();
         let tape = lock(&self.recordings).get(tag).cloned();
         // A starting webhook may write objects that it also admits, and would wait for itself.
-        if hook.phase != Phase::Conversion && (tag == BYPASS || (tape.is_none() && upstream.is_starting())) {
+        if hook.phase != Phase::Conversion
+            && (tag == BYPASS || (tape.is_none() && upstream.is_starting()))
+        {
             return Ok(verdict(&review, None));
         }
-        let Some(tape) = tape else { return Ok(upstream.post(&hook.target.path, query, body).await?) };
+        let Some(tape) = tape else {
+            return Ok(upstream.post(&hook.target.path, query, body).await?);
+        };
 
         let (index, fault) = {
             let mut tape = lock(&tape);
-            let fault = tape.fault.as_ref().filter(|fault| fault.hook == hook.name).map(|fault| fault.with);
-            tape.calls.push(Call { injected: fault.is_some(), ..Self::unanswered(hook, route, review) });
+            let fault = tape
+                .fault
+                .as_ref()
+                .filter(|fault| fault.hook == hook.name)
+                .map(|fault| fault.with);
+            tape.calls.push(Call {
+                injected: fault.is_some(),
+                ..Self::unanswered(hook, route, review)
+            });
             (tape.calls.len() - 1, fault)
         };
         let answer = match fault {
             None => upstream.post(&hook.target.path, query, body).await,
             Some(Fault::Timeout) => std::future::pending().await,
-            Some(Fault::Error) => Ok(Answer::plain(StatusCode::INTERNAL_SERVER_ERROR, "injected by admitkit")),
+            Some(Fault::Error) => Ok(Answer::plain(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "injected by admitkit",
+            )),
             Some(Fault::Drop) => Err("dropped by admitkit".into()),
             Some(Fault::Garbage) => Ok(Answer::json("injected by admitkit")),
         };
@@ -221,16 +304,28 @@ fn verdict(review: &Value, refusal: Option<&str>) -> Answer {
 
 impl Answer {
     fn json(body: impl Into<Bytes>) -> Self {
-        Self { status: StatusCode::OK, media: Some(http::HeaderValue::from_static(JSON)), body: body.into() }
+        Self {
+            status: StatusCode::OK,
+            media: Some(http::HeaderValue::from_static(JSON)),
+            body: body.into(),
+        }
     }
 
     fn plain(status: StatusCode, body: &'static str) -> Self {
-        Self { status, media: Some(http::HeaderValue::from_static("text/plain")), body: body.into() }
+        Self {
+            status,
+            media: Some(http::HeaderValue::from_static("text/plain")),
+            body: body.into(),
+        }
     }
 
     fn into_response(self) -> Result<Response<Full<Bytes>>, Cut> {
-        let response =
-            self.media.into_iter().fold(Response::builder(), |r, media| r.header(http::header::CONTENT_TYPE, media));
+        let response = self
+            .media
+            .into_iter()
+            .fold(Response::builder(), |r, media| {
+                r.header(http::header::CONTENT_TYPE, media)
+            });
         Ok(response.status(self.status).body(Full::new(self.body))?)
     }
 }
@@ -238,7 +333,10 @@ impl Answer {
 impl Recording<'_> {
     pub fn finish(self) -> Vec<Call> {
         let mut calls = std::mem::take(&mut lock(&self.tape).calls);
-        calls.iter_mut().filter(|call| call.duration.is_zero()).for_each(|call| call.duration = call.started.elapsed());
+        calls
+            .iter_mut()
+            .filter(|call| call.duration.is_zero())
+            .for_each(|call| call.duration = call.started.elapsed());
         calls
     }
 }

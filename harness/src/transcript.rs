@@ -123,7 +123,9 @@ impl Call {
     }
 
     pub fn operation(&self) -> &str {
-        self.request["request"]["operation"].as_str().unwrap_or_default()
+        self.request["request"]["operation"]
+            .as_str()
+            .unwrap_or_default()
     }
 
     pub fn is_broken(&self) -> bool {
@@ -131,6 +133,9 @@ impl Call {
     }
 }
 
-pub(crate) fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn seconds<S: Serializer>(
+    duration: &Duration,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(duration.as_secs_f64())
 }

@@ -38,7 +38,11 @@ pub enum Error {
     #[error("unknown pool {0:?}")]
     UnknownPool(String),
     #[error("bad pool {name:?}: {text:?}: {cause}")]
-    BadPool { name: String, text: String, cause: pool::ParseError },
+    BadPool {
+        name: String,
+        text: String,
+        cause: pool::ParseError,
+    },
     #[error("pool full: {0:?} has no free address")]
     PoolFull(String),
     #[error("the mutating hook set no address")]
@@ -58,12 +62,16 @@ pub struct Holder {
 
 impl Holder {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     /// Whether it is stored with `address` right now.
     async fn has(&self, cluster: Cluster<'_>, address: Address) -> Result<bool, cluster::Error> {
-        let stored: Option<ledger::Balancer> = cluster.get(&BALANCERS, &self.namespace, &self.name).await?;
+        let stored: Option<ledger::Balancer> =
+            cluster.get(&BALANCERS, &self.namespace, &self.name).await?;
         Ok(stored.is_some_and(|balancer| balancer.spec.address() == Some(address)))
     }
 }
@@ -104,7 +112,9 @@ impl Addresses {
         Self {
             pool_namespace: options.pool_namespace.clone(),
             remove_finalizers: options.remove_finalizers,
-            claims: Claims { namespace: options.claim_namespace.clone() },
+            claims: Claims {
+                namespace: options.claim_namespace.clone(),
+            },
             ledger: Mutex::default(),
             balancers: Mirror::new(BALANCERS, None),
             leases: Mirror::new(LEASES, Some(options.claim_namespace.clone())),
@@ -124,31 +134,55 @@ impl Addresses {
     }
 
     /// Each pool, with the number of its addresses that are taken.
-    pub async fn usage(&self, cluster: Cluster<'_>) -> Result<Vec<(NamedPool, u128)>, cluster::Error> {
+    pub async fn usage(
+        &self,
+        cluster: Cluster<'_>,
+    ) -> Result<Vec<(NamedPool, u128)>, cluster::Error> {
         let pools = prefix::all(cluster, &self.pool_namespace).await?;
         let ledger = self.ledger();
-        Ok(pools.into_iter().map(|pool| (ledger.taken_in(pool.addresses), pool)).map(|(n, pool)| (pool, n)).collect())
+        Ok(pools
+            .into_iter()
+            .map(|pool| (ledger.taken_in(pool.addresses), pool))
+            .map(|(n, pool)| (pool, n))
+            .collect())
     }
 
     /// The address that `holder` would get now. It takes nothing.
-    pub async fn preview(&self, cluster: Cluster<'_>, pool: &NamedPool, holder: &Holder) -> Result<Address, Error> {
+    pub async fn preview(
+        &self,
+        cluster: Cluster<'_>,
+        pool: &NamedPool,
+        holder: &Holder,
+    ) -> Result<Address, Error> {
         tokio::try_join!(
             self.balancers.catch_up(cluster, &self.claims.namespace),
             self.leases.catch_up_count(cluster)
         )?;
-        self.ledger().next(pool.addresses, holder).ok_or_else(|| Error::PoolFull(pool.name.clone()))
+        self.ledger()
+            .next(pool.addresses, holder)
+            .ok_or_else(|| Error::PoolFull(pool.name.clone()))
     }
 
     /// Claims the lowest free address, or finds the one that `holder` already claimed. Follows [`Self::preview`].
-    pub async fn allocate(&self, cluster: Cluster<'_>, pool: &NamedPool, holder: &Holder) -> Result<Address, Error> {
+    pub async fn allocate(
+        &self,
+        cluster: Cluster<'_>,
+        pool: &NamedPool,
+        holder: &Holder,
+    ) -> Result<Address, Error> {
         // Lost addresses stay reserved until the end, so that each round makes progress even if the watches lag.
         let mut lost = Vec::new();
         loop {
-            let reservation = self.reserve(pool.addresses, holder).ok_or_else(|| Error::PoolFull(pool.name.clone()))?;
+            let reservation = self
+                .reserve(pool.addresses, holder)
+                .ok_or_else(|| Error::PoolFull(pool.name.clone()))?;
             let address = reservation.1;
             let mut known = self.ledger().claim(address).cloned();
             loop {
-                match self.attempt(cluster, address, known, holder, Intent::Pick).await? {
+                match self
+                    .attempt(cluster, address, known, holder, Intent::Pick)
+                    .await?
+                {
                     Attempt::Won => return Ok(address),
                     Attempt::Held => break lost.push(reservation),
                     Attempt::Raced => known = self.read(cluster, address).await?,
@@ -172,7 +206,9 @@ impl Addresses {
         holder: &Holder,
         uid: Option<&str>,
     ) -> Result<(), Error> {
-        self.balancers.catch_up(cluster, &self.claims.namespace).await?;
+        self.balancers
+            .catch_up(cluster, &self.claims.namespace)
+            .await?;
         let others = self.ledger().holders(address).to_vec();
         for other in others.iter().filter(|other| *other != holder) {
             if other.has(cluster, address).await? {
@@ -181,7 +217,16 @@ impl Addresses {
         }
         loop {
             let known = self.read(cluster, address).await?;
-            match self.attempt(cluster, address, known, holder, uid.map_or(Intent::Check, Intent::Store)).await? {
+            match self
+                .attempt(
+                    cluster,
+                    address,
+                    known,
+                    holder,
+                    uid.map_or(Intent::Check, Intent::Store),
+                )
+                .await?
+            {
                 Attempt::Won => break,
                 Attempt::Held => return Err(Error::Held),
                 Attempt::Raced => {}
@@ -207,7 +252,9 @@ impl Addresses {
             let is_live = self.ledger().is_live(claim);
             if claim.holder != *holder {
                 // A dry run's address may have been picked since its preview, which is no fault of the user's.
-                if (is_live && !matches!(intent, Intent::Check)) || claim.holder.has(cluster, address).await? {
+                if (is_live && !matches!(intent, Intent::Check))
+                    || claim.holder.has(cluster, address).await?
+                {
                     return Ok(Attempt::Held);
                 }
             } else if is_live {
@@ -217,14 +264,22 @@ impl Addresses {
         match intent {
             Intent::Check => return Ok(Attempt::Won),
             Intent::Pick => {}
-            Intent::Store(uid) if creates.as_ref().is_some_and(|uids| uids.len() >= MOST_CREATES) => {
+            Intent::Store(uid)
+                if creates
+                    .as_ref()
+                    .is_some_and(|uids| uids.len() >= MOST_CREATES) =>
+            {
                 // No LoadBalancer has the first as its uid, so the claim stays live for the others until it expires.
                 creates = Some(vec!["earlier".into(), uid.to_owned()]);
             }
             Intent::Store(uid) => creates.get_or_insert_default().push(uid.to_owned()),
         }
         let version = known.map(|claim| claim.version);
-        let Some(written) = self.claims.write(cluster, address, holder, creates, version).await? else {
+        let Some(written) = self
+            .claims
+            .write(cluster, address, holder, creates, version)
+            .await?
+        else {
             return Ok(Attempt::Raced);
         };
         self.learn(written);
@@ -240,7 +295,12 @@ impl Addresses {
     }
 
     async fn release_picks(&self, cluster: Cluster<'_>, holder: &Holder) {
-        let picks: Vec<_> = self.ledger().claims_of(holder).filter(|claim| claim.creates.is_none()).cloned().collect();
+        let picks: Vec<_> = self
+            .ledger()
+            .claims_of(holder)
+            .filter(|claim| claim.creates.is_none())
+            .cloned()
+            .collect();
         for claim in picks {
             self.release(cluster, &claim).await;
         }
@@ -255,24 +315,50 @@ impl Addresses {
     /// Notes in the claim that this create is over, for replicas that will never see its LoadBalancer.
     /// If that fails, they wait for the claim to expire.
     pub async fn settle(&self, cluster: Cluster<'_>, address: Address, uid: &str) {
-        let Ok(Some(claim)) = self.read(cluster, address).await else { return };
-        let Some(mut creates) = claim.creates.clone().filter(|uids| uids.iter().any(|create| create == uid)) else {
+        let Ok(Some(claim)) = self.read(cluster, address).await else {
+            return;
+        };
+        let Some(mut creates) = claim
+            .creates
+            .clone()
+            .filter(|uids| uids.iter().any(|create| create == uid))
+        else {
             return;
         };
         // A write makes the claim young again, so creates that have run out must not stay in it.
         let is_live = self.ledger().is_live(&claim);
         creates.retain(|create| is_live && create != uid);
-        let _ = self.claims.write(cluster, address, &claim.holder, Some(creates), Some(claim.version)).await;
+        let _ = self
+            .claims
+            .write(
+                cluster,
+                address,
+                &claim.holder,
+                Some(creates),
+                Some(claim.version),
+            )
+            .await;
     }
 
-    async fn read(&self, cluster: Cluster<'_>, address: Address) -> Result<Option<Claim>, cluster::Error> {
-        Ok(self.claims.read(cluster, address).await?.map(|claim| self.learn(claim)))
+    async fn read(
+        &self,
+        cluster: Cluster<'_>,
+        address: Address,
+    ) -> Result<Option<Claim>, cluster::Error> {
+        Ok(self
+            .claims
+            .read(cluster, address)
+            .await?
+            .map(|claim| self.learn(claim)))
     }
 
     /// Tells the ledger of a claim ahead of the watch, and dates the claim by its first sighting.
     fn learn(&self, claim: Claim) -> Claim {
         let mut ledger = self.ledger();
-        if let Some(known) = ledger.claim(claim.address).filter(|known| known.version == claim.version) {
+        if let Some(known) = ledger
+            .claim(claim.address)
+            .filter(|known| known.version == claim.version)
+        {
             return known.clone();
         }
         // The watch may already have reported this version's deletion.

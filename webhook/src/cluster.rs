@@ -41,7 +41,11 @@ pub enum Error {
 
 impl Error {
     pub fn code(&self) -> Option<u16> {
-        if let Self::Refused(status) = self { Some(status.code) } else { None }
+        if let Self::Refused(status) = self {
+            Some(status.code)
+        } else {
+            None
+        }
     }
 }
 
@@ -84,7 +88,11 @@ fn is_segment(name: &str) -> bool {
 }
 
 fn collection(group: &str, version: &str, plural: &str, namespace: Option<&str>) -> String {
-    let mut path = if group.is_empty() { "/api".into() } else { format!("/apis/{}", escape(group)) };
+    let mut path = if group.is_empty() {
+        "/api".into()
+    } else {
+        format!("/apis/{}", escape(group))
+    };
     let _ = write!(path, "/{}", escape(version));
     if let Some(namespace) = namespace {
         let _ = write!(path, "/namespaces/{}", escape(namespace));
@@ -114,14 +122,29 @@ impl Cluster<'_> {
         body: Option<&Value>,
     ) -> Result<T, Error> {
         let subject = || path.split('?').next().unwrap_or(path).to_owned();
-        let failed = |cause| Error::Failed { path: subject(), cause };
-        let client = self.client.ok_or_else(|| failed("no cluster is configured".into()))?;
+        let failed = |cause| Error::Failed {
+            path: subject(),
+            cause,
+        };
+        let client = self
+            .client
+            .ok_or_else(|| failed("no cluster is configured".into()))?;
         let request = http::Request::builder()
             .uri(path)
             .header(header::ACCEPT, accept)
-            .header(header::CONTENT_TYPE, if method == Method::PATCH { "application/json-patch+json" } else { JSON })
+            .header(
+                header::CONTENT_TYPE,
+                if method == Method::PATCH {
+                    "application/json-patch+json"
+                } else {
+                    JSON
+                },
+            )
             .method(method)
-            .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
+            .body(
+                body.map(|body| body.to_string().into_bytes())
+                    .unwrap_or_default(),
+            )
             .map_err(|error| failed(causes(&error)))?;
         let result = loop {
             match timeout_at(self.deadline, client.request(request.clone())).await {
@@ -155,7 +178,11 @@ impl Cluster<'_> {
         namespace: &str,
         name: &str,
     ) -> Result<Option<T>, Error> {
-        if is_segment(name) { self.find(&resource.path(namespace, name), JSON).await } else { Ok(None) }
+        if is_segment(name) {
+            self.find(&resource.path(namespace, name), JSON).await
+        } else {
+            Ok(None)
+        }
     }
 
     /// Shows `visit` one consistent list until it returns false, and gives the list's resourceVersion.
@@ -167,7 +194,11 @@ impl Cluster<'_> {
     ) -> Result<String, Error> {
         let mut token = String::new();
         loop {
-            let path = format!("{}?limit={PAGE}&continue={}", resource.collection(namespace), escape(&token));
+            let path = format!(
+                "{}?limit={PAGE}&continue={}",
+                resource.collection(namespace),
+                escape(&token)
+            );
             let page: Page<T> = self.call(Method::GET, &path, JSON, None).await?;
             token = page.metadata.r#continue;
             if !page.items.into_iter().flatten().all(&mut visit) || token.is_empty() {
@@ -207,19 +238,35 @@ impl Cluster<'_> {
         if !is_segment(version) || !(group.is_empty() || is_segment(group)) {
             return Ok(Presence::KindNotServed);
         }
-        let served: Option<APIResourceList> = self.find(&collection(group, version, "", None), JSON).await?;
+        let served: Option<APIResourceList> = self
+            .find(&collection(group, version, "", None), JSON)
+            .await?;
         let mut resources = served.into_iter().flat_map(|list| list.resources);
-        let Some(resource) = resources.find(|resource| resource.kind == kind && !resource.name.contains('/')) else {
+        let Some(resource) =
+            resources.find(|resource| resource.kind == kind && !resource.name.contains('/'))
+        else {
             return Ok(Presence::KindNotServed);
         };
         if !is_segment(name) {
             return Ok(Presence::Absent);
         }
-        let objects = collection(group, version, &resource.name, resource.namespaced.then_some(namespace));
-        Ok(match self.find::<Object<IgnoredAny>>(&format!("{objects}/{}", escape(name)), METADATA).await? {
-            None => Presence::Absent,
-            Some(object) if object.metadata.deletion_timestamp.is_some() => Presence::Terminating,
-            Some(_) => Presence::Present,
-        })
+        let objects = collection(
+            group,
+            version,
+            &resource.name,
+            resource.namespaced.then_some(namespace),
+        );
+        Ok(
+            match self
+                .find::<Object<IgnoredAny>>(&format!("{objects}/{}", escape(name)), METADATA)
+                .await?
+            {
+                None => Presence::Absent,
+                Some(object) if object.metadata.deletion_timestamp.is_some() => {
+                    Presence::Terminating
+                }
+                Some(_) => Presence::Present,
+            },
+        )
     }
 }

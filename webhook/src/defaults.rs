@@ -51,7 +51,11 @@ impl Defaults {
             [] => {}
             [field] => drop(self.0.insert(field, wanted)),
             [parent, rest @ ..] => {
-                if let Wanted::Fields(fields) = self.0.entry(parent).or_insert(Wanted::Fields(Self::default())) {
+                if let Wanted::Fields(fields) = self
+                    .0
+                    .entry(parent)
+                    .or_insert(Wanted::Fields(Self::default()))
+                {
                     fields.want(rest, wanted);
                 }
             }
@@ -65,11 +69,13 @@ impl Defaults {
         }
         let mut operations = Vec::new();
         self.compare(object, "", &mut operations);
-        (!operations.is_empty()).then(|| serde_json::to_vec(&operations).expect("a patch has only string keys"))
+        (!operations.is_empty())
+            .then(|| serde_json::to_vec(&operations).expect("a patch has only string keys"))
     }
 
     fn compare<'a>(&'a self, object: &RawValue, pointer: &str, operations: &mut Vec<Add<'a>>) {
-        let present: BTreeMap<Key, &RawValue> = serde_json::from_str(object.get()).unwrap_or_default();
+        let present: BTreeMap<Key, &RawValue> =
+            serde_json::from_str(object.get()).unwrap_or_default();
         for (&field, wanted) in &self.0 {
             let path = format!("{pointer}/{}", field.replace('~', "~0").replace('/', "~1"));
             match (wanted, present.get(&Key(field.into()))) {
@@ -77,11 +83,17 @@ impl Defaults {
                     fields.compare(raw, &path, operations);
                 }
                 (Wanted::LastItem([item]), Some(raw)) if raw.get().starts_with('[') => {
-                    operations.push(Add { path: path + "/-", value: Added::Item(item) });
+                    operations.push(Add {
+                        path: path + "/-",
+                        value: Added::Item(item),
+                    });
                 }
                 (Wanted::Value(value), Some(raw))
                     if serde_json::from_str(raw.get()).is_ok_and(|held: Value| held == *value) => {}
-                _ => operations.push(Add { path, value: Added::Field(wanted) }),
+                _ => operations.push(Add {
+                    path,
+                    value: Added::Field(wanted),
+                }),
             }
         }
     }

@@ -30,10 +30,13 @@ pub fn expand(source: &str, fields: &[(&str, &str)]) -> Result<String, Error> {
     }
     // A template that cannot guess its own name cannot call itself.
     let name = format!("{:032x}", fastrand::u128(..));
-    let failed = |error: TemplateError| Error::Template(error.to_string().replace(&name, "dnsName"));
+    let failed =
+        |error: TemplateError| Error::Template(error.to_string().replace(&name, "dnsName"));
     let template = GROWING
         .into_iter()
-        .fold(Template::new(&name), |template, function| template.func(function, move |args| bounded(function, args)))
+        .fold(Template::new(&name), |template, function| {
+            template.func(function, move |args| bounded(function, args))
+        })
         .missing_key(MissingKey::Error)
         .max_range_iters(MOST_ITERATIONS)
         .parse(source)
@@ -41,7 +44,10 @@ pub fn expand(source: &str, fields: &[(&str, &str)]) -> Result<String, Error> {
     if template.templates().iter().any(|defined| *defined != name) {
         return Err(Error::Defines);
     }
-    let fields: BTreeMap<_, _> = fields.iter().map(|&(key, value)| (key.into(), Value::String(value.into()))).collect();
+    let fields: BTreeMap<_, _> = fields
+        .iter()
+        .map(|&(key, value)| (key.into(), Value::String(value.into())))
+        .collect();
     let mut output = Bounded::default();
     match template.execute_fmt(&mut output, &Value::Map(Arc::new(fields))) {
         Ok(()) => Ok(output.text),
@@ -59,7 +65,11 @@ struct Bounded {
 impl fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.is_full = self.text.len() + text.len() > LONGEST;
-        if self.is_full { Err(fmt::Error) } else { self.text.write_str(text) }
+        if self.is_full {
+            Err(fmt::Error)
+        } else {
+            self.text.write_str(text)
+        }
     }
 }
 
@@ -69,16 +79,26 @@ fn bounded(function: &str, args: &[Value]) -> gotmpl::Result<Value> {
     let mut joined = Bounded::default();
     // A width makes any text long.
     let is_wide = |format: &str| {
-        let mut flags = format.split('%').skip(1).filter_map(|verb| verb.split(char::is_alphabetic).next());
+        let mut flags = format
+            .split('%')
+            .skip(1)
+            .filter_map(|verb| verb.split(char::is_alphabetic).next());
         flags.any(|flags| flags.contains('*') || flags.matches(char::is_numeric).count() > 3)
     };
     if args.iter().any(|arg| write!(joined, "{arg}").is_err())
-        || (function == "printf" && args.first().is_some_and(|format| is_wide(&format.to_string())))
+        || (function == "printf"
+            && args
+                .first()
+                .is_some_and(|format| is_wide(&format.to_string())))
     {
         return too_long();
     }
-    let operands = fmt::from_fn(|f| (0..args.len()).try_for_each(|index| write!(f, " (index . {index})")));
-    let text = gotmpl::execute(&format!("{{{{{function}{operands}}}}}"), &Value::List(args.into()))?;
+    let operands =
+        fmt::from_fn(|f| (0..args.len()).try_for_each(|index| write!(f, " (index . {index})")));
+    let text = gotmpl::execute(
+        &format!("{{{{{function}{operands}}}}}"),
+        &Value::List(args.into()),
+    )?;
     if text.len() > LONGEST {
         return too_long();
     }
@@ -95,19 +115,34 @@ mod tests {
 
     #[test]
     fn expands_without_escaping() {
-        assert_eq!(run(r#"{{.LBName}}.{{printf "%s-%03d" .LBName 7}}"#).unwrap(), "a&b.a&b-007");
+        assert_eq!(
+            run(r#"{{.LBName}}.{{printf "%s-%03d" .LBName 7}}"#).unwrap(),
+            "a&b.a&b-007"
+        );
     }
 
     #[test]
     fn rejects_templates_that_would_exhaust_the_server() {
         for (source, cause) in [
-            (r#"{{$x := "x"}}{{range 60}}{{$x = print $x $x}}{{end}}"#, "longer than 2048"),
+            (
+                r#"{{$x := "x"}}{{range 60}}{{$x = print $x $x}}{{end}}"#,
+                "longer than 2048",
+            ),
             (r#"{{printf "%999999d" 1}}"#, "longer than 2048"),
-            (&format!("{{{{range 64}}}}{}{{{{end}}}}", "x".repeat(40)), "longer than 2048"),
-            (r#"{{define "a"}}{{template "a"}}{{end}}{{template "a"}}"#, "may not define"),
+            (
+                &format!("{{{{range 64}}}}{}{{{{end}}}}", "x".repeat(40)),
+                "longer than 2048",
+            ),
+            (
+                r#"{{define "a"}}{{template "a"}}{{end}}{{template "a"}}"#,
+                "may not define",
+            ),
             (r#"{{template "dnsName"}}"#, "dnsName"),
             ("{{range 1000000000}}{{end}}", "range"),
-            (&format!("{{{{{}1{}}}}}", "(".repeat(1000), ")".repeat(1000)), "nest"),
+            (
+                &format!("{{{{{}1{}}}}}", "(".repeat(1000), ")".repeat(1000)),
+                "nest",
+            ),
         ] {
             let error = run(source).unwrap_err();
             assert!(error.contains(cause), "{source}: {error}");

@@ -33,7 +33,12 @@ pub const ALL: [&Kind; 5] = [
 pub fn named(name: &str) -> Result<&'static Kind, String> {
     ALL.into_iter()
         .find(|kind| kind.resource.kind.eq_ignore_ascii_case(name))
-        .ok_or_else(|| format!("the kinds are {}", ALL.map(|kind| kind.resource.kind).join(", ")))
+        .ok_or_else(|| {
+            format!(
+                "the kinds are {}",
+                ALL.map(|kind| kind.resource.kind).join(", ")
+            )
+        })
 }
 
 /// One row of the table.
@@ -46,7 +51,8 @@ pub struct Kind {
     pub(crate) needs: &'static [(Resource, &'static [&'static str])],
     /// Its CRD, and those of the kinds that it reads.
     pub(crate) definitions: &'static [Definition],
-    pub(crate) admit: for<'a> fn(Phase, &'a Request<'a>, &'a mut Context<'_>) -> BoxFuture<'a, Verdict>,
+    pub(crate) admit:
+        for<'a> fn(Phase, &'a Request<'a>, &'a mut Context<'_>) -> BoxFuture<'a, Verdict>,
 }
 
 /// A kind's names in the API.
@@ -88,8 +94,18 @@ impl Kind {
     }
 
     pub(crate) fn path(&self, phase: Phase) -> String {
-        let Resource { group, version, kind, .. } = self.resource;
-        format!("/{}-{}-{version}-{}", phase.name(), group.replace('.', "-"), kind.to_lowercase())
+        let Resource {
+            group,
+            version,
+            kind,
+            ..
+        } = self.resource;
+        format!(
+            "/{}-{}-{version}-{}",
+            phase.name(),
+            group.replace('.', "-"),
+            kind.to_lowercase()
+        )
     }
 
     pub(crate) fn claims_addresses(&self) -> bool {
@@ -108,11 +124,17 @@ pub(crate) struct Context<'a> {
 
 /// A kind's rules, implemented on the view of its spec. What is left out allows the request as it is.
 pub(crate) trait Rules: DeserializeOwned + Default + Send + Sync + 'static {
-    fn defaults(_new: &Object<Self>, _: &Context) -> impl Future<Output = Result<Defaults, Refusal>> + Send {
+    fn defaults(
+        _new: &Object<Self>,
+        _: &Context,
+    ) -> impl Future<Output = Result<Defaults, Refusal>> + Send {
         async { Ok(Defaults::default()) }
     }
 
-    fn create(_new: &Object<Self>, _: &Context) -> impl Future<Output = Result<(), Refusal>> + Send {
+    fn create(
+        _new: &Object<Self>,
+        _: &Context,
+    ) -> impl Future<Output = Result<(), Refusal>> + Send {
         async { Ok(()) }
     }
 
@@ -120,7 +142,10 @@ pub(crate) trait Rules: DeserializeOwned + Default + Send + Sync + 'static {
         Ok(())
     }
 
-    fn delete(_old: &Object<Self>, _: &mut Context) -> impl Future<Output = Result<(), Refusal>> + Send {
+    fn delete(
+        _old: &Object<Self>,
+        _: &mut Context,
+    ) -> impl Future<Output = Result<(), Refusal>> + Send {
         async { Ok(()) }
     }
 }
@@ -141,7 +166,8 @@ pub(crate) fn admit<'a, Spec: Rules>(
             }
             (Phase::Validate, Operation::Create) => Spec::create(&new()?, context).await?,
             // An object that has become invalid must still be able to lose its finalizers.
-            (Phase::Validate, Operation::Update) if is_terminating(request) && keeps_spec(request)? => {}
+            (Phase::Validate, Operation::Update)
+                if is_terminating(request) && keeps_spec(request)? => {}
             (Phase::Validate, Operation::Update) => Spec::update(&new()?, &old()?)?,
             (Phase::Validate, Operation::Delete) => Spec::delete(&old()?, context).await?,
             (Phase::Mutate, Operation::Delete) | (_, Operation::Connect) => {}
@@ -153,7 +179,9 @@ pub(crate) fn admit<'a, Spec: Rules>(
 
 fn is_terminating(request: &Request) -> bool {
     // The search spares nearly every update a parse.
-    request.old_object.is_some_and(|old| old.get().contains("deletionTimestamp"))
+    request
+        .old_object
+        .is_some_and(|old| old.get().contains("deletionTimestamp"))
         && object::view::<Object<IgnoredAny>>("oldObject", request.old_object)
             .is_ok_and(|old| old.metadata.deletion_timestamp.is_some())
 }

@@ -21,7 +21,9 @@ pub mod server;
 /// An error and its causes on one line.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut line = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+    for cause in
+        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string)
+    {
         // Some libraries already quote their source.
         if !line.contains(&cause) {
             line = format!("{line}: {cause}");

@@ -19,7 +19,12 @@ fn main() -> ExitCode {
     }
     // Only this crate may log: the Kubernetes client logs response bodies, and those hold tunnel keys.
     tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false))
+        .with(
+            tracing_subscriber::fmt::layer()
+                .json()
+                .flatten_event(true)
+                .with_target(false),
+        )
         .with(Targets::new().with_target("admitkit_webhook", options.log_level))
         .init();
     match serve(&options) {

@@ -32,7 +32,14 @@ pub enum Set {
 /// The manifests as a YAML stream.
 pub fn render(set: Set, kinds: &[&Kind]) -> String {
     let (name, objects) = match set {
-        Set::Crds => ("crds", kinds.iter().flat_map(|kind| kind.definitions).map(Definition::crd).collect()),
+        Set::Crds => (
+            "crds",
+            kinds
+                .iter()
+                .flat_map(|kind| kind.definitions)
+                .map(Definition::crd)
+                .collect(),
+        ),
         Set::Registrations => ("registrations", registrations(kinds)),
         Set::Rbac => ("rbac", rbac(kinds)),
     };
@@ -47,7 +54,9 @@ pub fn render(set: Set, kinds: &[&Kind]) -> String {
 
 fn registrations(kinds: &[&Kind]) -> Vec<Value> {
     let configuration = |(phase, kind_name): (Phase, &str)| {
-        let hooks = kinds.iter().flat_map(|kind| kind.hooks.iter().map(move |hook| (kind, hook)));
+        let hooks = kinds
+            .iter()
+            .flat_map(|kind| kind.hooks.iter().map(move |hook| (kind, hook)));
         let webhooks = hooks.filter(|(_, hook)| hook.phase == phase).map(|(kind, hook)| {
             let Resource { group, version, plural, .. } = kind.resource;
             json!({
@@ -67,21 +76,43 @@ fn registrations(kinds: &[&Kind]) -> Vec<Value> {
             "webhooks": webhooks.collect::<Vec<_>>(),
         })
     };
-    [(Phase::Mutate, "MutatingWebhookConfiguration"), (Phase::Validate, "ValidatingWebhookConfiguration")]
-        .map(configuration)
-        .into()
+    [
+        (Phase::Mutate, "MutatingWebhookConfiguration"),
+        (Phase::Validate, "ValidatingWebhookConfiguration"),
+    ]
+    .map(configuration)
+    .into()
 }
 
 fn rbac(kinds: &[&Kind]) -> Vec<Value> {
     let rule = |resource: &Resource, verbs: &[&str]| json!({"apiGroups": [resource.group], "resources": [resource.plural], "verbs": verbs});
-    let reads: Vec<_> =
-        kinds.iter().flat_map(|kind| kind.needs).map(|(resource, verbs)| rule(resource, verbs)).collect();
-    let mut objects = Vec::from(bound("ClusterRole", json!({"name": NAME}), "rules", reads.into()));
+    let reads: Vec<_> = kinds
+        .iter()
+        .flat_map(|kind| kind.needs)
+        .map(|(resource, verbs)| rule(resource, verbs))
+        .collect();
+    let mut objects = Vec::from(bound(
+        "ClusterRole",
+        json!({"name": NAME}),
+        "rules",
+        reads.into(),
+    ));
     if kinds.iter().any(|kind| kind.claims_addresses()) {
-        let claims = rule(&LEASES, &["get", "list", "watch", "create", "update", "delete"]);
-        objects.extend(bound("Role", json!({"name": NAME, "namespace": NAMESPACE}), "rules", json!([claims])));
+        let claims = rule(
+            &LEASES,
+            &["get", "list", "watch", "create", "update", "delete"],
+        );
+        objects.extend(bound(
+            "Role",
+            json!({"name": NAME, "namespace": NAMESPACE}),
+            "rules",
+            json!([claims]),
+        ));
     }
-    if kinds.iter().any(|kind| kind.resource == subnet::KIND.resource) {
+    if kinds
+        .iter()
+        .any(|kind| kind.resource == subnet::KIND.resource)
+    {
         let labels = json!({"admitkit/aggregate-to-subnet-consumers": "true"});
         let aggregation = json!({"clusterRoleSelectors": [{"matchLabels": labels}]});
         objects.extend(bound(

@@ -43,10 +43,26 @@ impl Metrics {
         };
         let registry = &mut this.registry;
         registry.register("reviews", "Reviews answered", this.reviews.clone());
-        registry.register("review_duration_seconds", "Time to a verdict", this.latency.clone());
-        registry.register("malformed_requests", "Requests that were no review", this.malformed.clone());
-        registry.register("pool_addresses", "Addresses in a pool", this.pool_size.clone());
-        registry.register("pool_taken_addresses", "Addresses that are stored or claimed", this.pool_taken.clone());
+        registry.register(
+            "review_duration_seconds",
+            "Time to a verdict",
+            this.latency.clone(),
+        );
+        registry.register(
+            "malformed_requests",
+            "Requests that were no review",
+            this.malformed.clone(),
+        );
+        registry.register(
+            "pool_addresses",
+            "Addresses in a pool",
+            this.pool_size.clone(),
+        );
+        registry.register(
+            "pool_taken_addresses",
+            "Addresses that are stored or claimed",
+            this.pool_taken.clone(),
+        );
         registry.register(
             "certificate_expiry_timestamp_seconds",
             "When the served certificate expires",
@@ -57,8 +73,12 @@ impl Metrics {
 
     pub fn reviewed(&self, [kind, hook, operation, verdict]: [&'static str; 4], took: Duration) {
         let (kind, hook) = (("kind", kind), ("hook", hook));
-        self.reviews.get_or_create(&[kind, hook, ("operation", operation), ("verdict", verdict)]).inc();
-        self.latency.get_or_create(&[kind, hook]).observe(took.as_secs_f64());
+        self.reviews
+            .get_or_create(&[kind, hook, ("operation", operation), ("verdict", verdict)])
+            .inc();
+        self.latency
+            .get_or_create(&[kind, hook])
+            .observe(took.as_secs_f64());
     }
 
     #[expect(clippy::cast_precision_loss, reason = "Prometheus has only floats")]
@@ -67,7 +87,9 @@ impl Metrics {
         self.pool_taken.clear();
         for (NamedPool { name, addresses }, taken) in pools {
             let labels = [("pool", name)];
-            self.pool_size.get_or_create(&labels).set((addresses.last.0 - addresses.first.0) as f64 + 1.0);
+            self.pool_size
+                .get_or_create(&labels)
+                .set((addresses.last.0 - addresses.first.0) as f64 + 1.0);
             self.pool_taken.get_or_create(&labels).set(taken as f64);
         }
         let mut text = String::new();

@@ -32,7 +32,10 @@ pub struct Metadata {
 impl Metadata {
     /// A label's value; an empty one counts as absent.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        self.labels
+            .get(key)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// A name for an object that has only `generateName`, made as the API server's `SimpleNameGenerator` does.
@@ -42,7 +45,11 @@ impl Metadata {
         const LONGEST: usize = 63;
         (self.name.is_empty() && !self.generate_name.is_empty()).then(|| {
             let suffix = (0..SUFFIX).map(|_| char::from(LETTERS[fastrand::usize(..LETTERS.len())]));
-            self.generate_name.chars().take(LONGEST - SUFFIX).chain(suffix).collect()
+            self.generate_name
+                .chars()
+                .take(LONGEST - SUFFIX)
+                .chain(suffix)
+                .collect()
         })
     }
 }
@@ -50,7 +57,9 @@ impl Metadata {
 /// Reads the request's `field` (`object` or `oldObject`) as a view.
 pub fn view<T: DeserializeOwned>(field: &str, raw: Option<&RawValue>) -> Result<T, Refusal> {
     let raw = raw.ok_or_else(|| Refusal::bad_request(format!("the request has no {field}")))?;
-    let unreadable = |cause: &dyn std::fmt::Display| Refusal::bad_request(format!("cannot read the {field}: {cause}"));
+    let unreadable = |cause: &dyn std::fmt::Display| {
+        Refusal::bad_request(format!("cannot read the {field}: {cause}"))
+    };
     // serde would also take a list for a struct.
     if !raw.get().starts_with('{') {
         return Err(unreadable(&"it is not a JSON object"));

@@ -61,7 +61,9 @@ pub enum Command {
 impl Options {
     /// The chosen kinds, each once and in the table's order.
     pub fn kinds(&self) -> Vec<&'static Kind> {
-        let chosen = |kind: &&Kind| self.kinds.is_empty() || self.kinds.iter().any(|k| k.resource == kind.resource);
+        let chosen = |kind: &&Kind| {
+            self.kinds.is_empty() || self.kinds.iter().any(|k| k.resource == kind.resource)
+        };
         kinds::ALL.into_iter().filter(chosen).collect()
     }
 }

@@ -61,7 +61,10 @@ pub enum ParseError {
 pub fn cidr(text: &str) -> Result<IpNet, ParseError> {
     let parse = || {
         let (address, written) = text.split_once('/')?;
-        let length = written.parse().ok().filter(|length: &u8| length.to_string() == written)?;
+        let length = written
+            .parse()
+            .ok()
+            .filter(|length: &u8| length.to_string() == written)?;
         IpNet::new(address.parse().ok()?, length).ok()
     };
     parse().ok_or(ParseError::Cidr)
@@ -89,7 +92,10 @@ impl FromStr for Pool {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let Some((first, last)) = text.split_once('-') else {
             let block = cidr(text.trim()).map_err(|_| ParseError::Pool)?;
-            return Ok(Self { first: block.addr().into(), last: block.broadcast().into() });
+            return Ok(Self {
+                first: block.addr().into(),
+                last: block.broadcast().into(),
+            });
         };
         let address = |text: &str| text.trim().parse::<Address>().map_err(|_| ParseError::Pool);
         let (first, last) = (address(first)?, address(last)?);

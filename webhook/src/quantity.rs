@@ -34,7 +34,11 @@ impl Quantity {
     }
 
     fn magnitude(&self) -> (bool, i64, &[u8]) {
-        (!self.digits.is_empty(), length(&self.digits) + self.exponent, &self.digits)
+        (
+            !self.digits.is_empty(),
+            length(&self.digits) + self.exponent,
+            &self.digits,
+        )
     }
 
     fn multiply_add(&mut self, factor: u32, mut carry: u32) {
@@ -62,7 +66,8 @@ impl Quantity {
 
     fn round_away_from_zero(&mut self) {
         if let Ok(excess @ 1..) = usize::try_from(SMALLEST_EXPONENT - self.exponent) {
-            self.digits.truncate(self.digits.len().saturating_sub(excess));
+            self.digits
+                .truncate(self.digits.len().saturating_sub(excess));
             self.exponent = SMALLEST_EXPONENT;
             self.multiply_add(1, 1);
             self.trim();
@@ -78,7 +83,11 @@ fn length(digits: &[u8]) -> i64 {
 fn powers(suffix: &str) -> Result<(i32, usize), ParseError> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    if let Some((_, tens)) = DECIMAL.into_iter().zip((-9..).step_by(3)).find(|(name, _)| *name == suffix) {
+    if let Some((_, tens)) = DECIMAL
+        .into_iter()
+        .zip((-9..).step_by(3))
+        .find(|(name, _)| *name == suffix)
+    {
         return Ok((tens, 0));
     }
     if let Some(index) = BINARY.iter().position(|name| *name == suffix) {
@@ -93,7 +102,9 @@ impl FromStr for Quantity {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let end = unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(end);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if fraction.contains('.') || whole.len() + fraction.len() == 0 {
@@ -102,7 +113,11 @@ impl FromStr for Quantity {
         let (tens, kibis) = powers(suffix)?;
         let mut quantity = Self {
             negative: text.starts_with('-'),
-            digits: whole.bytes().chain(fraction.bytes()).map(|byte| byte - b'0').collect(),
+            digits: whole
+                .bytes()
+                .chain(fraction.bytes())
+                .map(|byte| byte - b'0')
+                .collect(),
             exponent: i64::from(tens) - length(fraction.as_bytes()),
         };
         (0..kibis).for_each(|_| quantity.multiply_add(1024, 0));
@@ -111,7 +126,10 @@ impl FromStr for Quantity {
         if kibis > 0 {
             let cap: Self = "9223372036854775807".parse()?;
             if quantity.magnitude() > cap.magnitude() {
-                return Ok(Self { negative: quantity.negative, ..cap });
+                return Ok(Self {
+                    negative: quantity.negative,
+                    ..cap
+                });
             }
         }
         Ok(quantity)

@@ -115,7 +115,11 @@ impl Review<'_> {
             patch_type: patch.map(|_| "JSONPatch"),
             warnings,
         };
-        serde_json::to_vec(&Answer { api_version: self.api_version, kind: self.kind, response })
-            .expect("an answer has only string keys")
+        serde_json::to_vec(&Answer {
+            api_version: self.api_version,
+            kind: self.kind,
+            response,
+        })
+        .expect("an answer has only string keys")
     }
 }

@@ -36,7 +36,9 @@ pub struct Expression {
 pub enum ParseError {
     #[error("{0:?} is not a valid pod selector operator")]
     Operator(String),
-    #[error("invalid label key {0:?}: must be {NAME}, with an optional DNS subdomain and '/' before it")]
+    #[error(
+        "invalid label key {0:?}: must be {NAME}, with an optional DNS subdomain and '/' before it"
+    )]
     Key(String),
     #[error("for 'in', 'notin' operators, values set can't be empty")]
     MissingValues,
@@ -46,7 +48,8 @@ pub enum ParseError {
     Value { key: String, value: String },
 }
 
-const NAME: &str = "up to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit";
+const NAME: &str =
+    "up to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit";
 
 /// A selector whose syntax is right, sorted by key.
 #[derive(Debug)]
@@ -71,20 +74,25 @@ enum Operator {
 impl LabelSelector {
     /// Checks `matchLabels` by key, then the expressions in order.
     pub fn parse(&self) -> Result<Selector<'_>, ParseError> {
-        let labels = self
-            .match_labels
-            .iter()
-            .map(|(key, value)| Requirement::new(key, Operator::Equals, std::slice::from_ref(value)));
-        let expressions = self.match_expressions.iter().map(|Expression { key, operator, values }| {
-            let operator = match operator.as_str() {
-                "In" => Operator::In,
-                "NotIn" => Operator::NotIn,
-                "Exists" => Operator::Exists,
-                "DoesNotExist" => Operator::DoesNotExist,
-                _ => return Err(ParseError::Operator(operator.clone())),
-            };
-            Requirement::new(key, operator, values)
+        let labels = self.match_labels.iter().map(|(key, value)| {
+            Requirement::new(key, Operator::Equals, std::slice::from_ref(value))
         });
+        let expressions = self.match_expressions.iter().map(
+            |Expression {
+                 key,
+                 operator,
+                 values,
+             }| {
+                let operator = match operator.as_str() {
+                    "In" => Operator::In,
+                    "NotIn" => Operator::NotIn,
+                    "Exists" => Operator::Exists,
+                    "DoesNotExist" => Operator::DoesNotExist,
+                    _ => return Err(ParseError::Operator(operator.clone())),
+                };
+                Requirement::new(key, operator, values)
+            },
+        );
         let mut requirements = labels.chain(expressions).collect::<Result<Vec<_>, _>>()?;
         requirements.sort_by_key(|requirement| requirement.key);
         Ok(Selector(requirements))
@@ -98,18 +106,29 @@ impl<'a> Requirement<'a> {
         }
         match (operator, values) {
             (Operator::In | Operator::NotIn, []) => return Err(ParseError::MissingValues),
-            (Operator::Exists | Operator::DoesNotExist, [_, ..]) => return Err(ParseError::UnwantedValues),
+            (Operator::Exists | Operator::DoesNotExist, [_, ..]) => {
+                return Err(ParseError::UnwantedValues);
+            }
             _ => {}
         }
         match values.iter().find(|value| !is_label_value(value)) {
-            Some(value) => Err(ParseError::Value { key: key.to_owned(), value: value.clone() }),
-            None => Ok(Self { key, operator, values }),
+            Some(value) => Err(ParseError::Value {
+                key: key.to_owned(),
+                value: value.clone(),
+            }),
+            None => Ok(Self {
+                key,
+                operator,
+                values,
+            }),
         }
     }
 }
 
 fn is_word(text: &str, edge: impl Fn(char) -> bool + Copy, inner: &str) -> bool {
-    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || inner.contains(c))
+    text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || inner.contains(c))
 }
 
 fn is_name(text: &str) -> bool {
@@ -123,7 +142,9 @@ pub(crate) fn is_label_value(text: &str) -> bool {
 fn is_key(text: &str) -> bool {
     let is_dns_label = |part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
     match text.split_once('/') {
-        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_name(name),
+        Some((prefix, name)) => {
+            prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_name(name)
+        }
         None => is_name(text),
     }
 }
@@ -131,21 +152,37 @@ fn is_key(text: &str) -> bool {
 impl Selector<'_> {
     /// Whether `labels` meet every requirement.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|Requirement { key, operator, values }| {
-            let label = labels.get(*key);
-            match operator {
-                Operator::Equals | Operator::In => label.is_some_and(|label| values.contains(label)),
-                Operator::NotIn => label.is_none_or(|label| !values.contains(label)),
-                Operator::Exists => label.is_some(),
-                Operator::DoesNotExist => label.is_none(),
-            }
-        })
+        self.0.iter().all(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| {
+                let label = labels.get(*key);
+                match operator {
+                    Operator::Equals | Operator::In => {
+                        label.is_some_and(|label| values.contains(label))
+                    }
+                    Operator::NotIn => label.is_none_or(|label| !values.contains(label)),
+                    Operator::Exists => label.is_some(),
+                    Operator::DoesNotExist => label.is_none(),
+                }
+            },
+        )
     }
 }
 
 impl fmt::Display for Selector<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Requirement { key, operator, values }) in self.0.iter().enumerate() {
+        for (
+            index,
+            Requirement {
+                key,
+                operator,
+                values,
+            },
+        ) in self.0.iter().enumerate()
+        {
             let mut values = values.to_vec();
             values.sort();
             let values = values.join(",");

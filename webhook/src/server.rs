@@ -67,7 +67,11 @@ impl Server {
     pub async fn bind(options: &Options) -> Result<Self, Error> {
         let certificate = Arc::new(Certificate::load(&options.cert_dir)?);
         let needs_cluster = options.kinds().iter().any(|kind| !kind.needs.is_empty());
-        let client = if needs_cluster { Some(connect().await.map_err(Error::FindCluster)?) } else { None };
+        let client = if needs_cluster {
+            Some(connect().await.map_err(Error::FindCluster)?)
+        } else {
+            None
+        };
         Ok(Self {
             reviews: listen(options.host, options.port).await?,
             operations: listen(options.host, options.health_port).await?,
@@ -79,9 +83,20 @@ impl Server {
 
     /// Serves until `stop`, then drains.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { reviews, operations, certificate, router, drain } = self;
-        let port = |listener: &TcpListener| listener.local_addr().ok().map(|address| address.port());
-        tracing::info!(port = port(&reviews), health_port = port(&operations), "serving");
+        let Self {
+            reviews,
+            operations,
+            certificate,
+            router,
+            drain,
+        } = self;
+        let port =
+            |listener: &TcpListener| listener.local_addr().ok().map(|address| address.port());
+        tracing::info!(
+            port = port(&reviews),
+            health_port = port(&operations),
+            "serving"
+        );
         let acceptor = certificate.clone().acceptor();
         let mut background = JoinSet::new();
         background.spawn(router.clone().keep_up());
@@ -91,7 +106,12 @@ impl Server {
         let serve = async {
             loop {
                 let stream = accept(&reviews).await;
-                tokio::spawn(serve_reviews(stream, acceptor.clone(), router.clone(), connections.watcher()));
+                tokio::spawn(serve_reviews(
+                    stream,
+                    acceptor.clone(),
+                    router.clone(),
+                    connections.watcher(),
+                ));
             }
         };
         let drained = async {
@@ -113,7 +133,10 @@ impl Server {
 async fn connect() -> Result<kube::Client, Box<dyn std::error::Error + Send + Sync>> {
     let mut config = kube::Config::infer().await?;
     // Unlike Go, kube would send even loopback through HTTPS_PROXY.
-    if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+    if matches!(
+        config.cluster_url.host(),
+        Some("127.0.0.1" | "localhost" | "[::1]")
+    ) {
         config.proxy_url = None;
     }
     // kube's retries would outlast a review, and hide why its lookup failed.
@@ -123,9 +146,17 @@ async fn connect() -> Result<kube::Client, Box<dyn std::error::Error + Send + Sy
 
 async fn listen(host: Option<IpAddr>, port: u16) -> Result<TcpListener, Error> {
     // The first of these that the machine has: IPv6's wildcard takes IPv4 too.
-    let hosts = host.map_or(vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()], |host| vec![host]);
-    let addresses: Vec<_> = hosts.into_iter().map(|host| SocketAddr::new(host, port)).collect();
-    TcpListener::bind(addresses.as_slice()).await.map_err(|error| Error::Listen(port, error))
+    let hosts = host.map_or(
+        vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
+        |host| vec![host],
+    );
+    let addresses: Vec<_> = hosts
+        .into_iter()
+        .map(|host| SocketAddr::new(host, port))
+        .collect();
+    TcpListener::bind(addresses.as_slice())
+        .await
+        .map_err(|error| Error::Listen(port, error))
 }
 
 async fn accept(listener: &TcpListener) -> TcpStream {
@@ -146,12 +177,27 @@ async fn accept(listener: &TcpListener) -> TcpStream {
 /// The protocol is fixed in advance, since hyper would wait without limit for the bytes that tell it.
 fn protocol(http2: bool) -> auto::Builder<TokioExecutor> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
-    builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE_TIME);
-    if http2 { builder.http2_only() } else { builder.http1_only() }
+    builder
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIME);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(IDLE_TIME);
+    if http2 {
+        builder.http2_only()
+    } else {
+        builder.http1_only()
+    }
 }
 
-async fn serve_reviews(stream: TcpStream, acceptor: TlsAcceptor, router: Arc<Router>, watcher: Watcher) {
+async fn serve_reviews(
+    stream: TcpStream,
+    acceptor: TlsAcceptor,
+    router: Arc<Router>,
+    watcher: Watcher,
+) {
     let stream = match timeout(HANDSHAKE_TIME, acceptor.accept(stream)).await {
         Ok(Ok(stream)) => stream,
         // A probe that only opens the port is not worth a line.
@@ -164,10 +210,16 @@ async fn serve_reviews(stream: TcpStream, acceptor: TlsAcceptor, router: Arc<Rou
         let router = router.clone();
         async move { Ok::<_, Infallible>(router.review(request).await) }
     });
-    let _ = watcher.watch(protocol.serve_connection(TokioIo::new(stream), service)).await;
+    let _ = watcher
+        .watch(protocol.serve_connection(TokioIo::new(stream), service))
+        .await;
 }
 
-async fn serve_operations(listener: TcpListener, router: Arc<Router>, certificate: Arc<Certificate>) {
+async fn serve_operations(
+    listener: TcpListener,
+    router: Arc<Router>,
+    certificate: Arc<Certificate>,
+) {
     loop {
         let stream = accept(&listener).await;
         let (router, certificate) = (router.clone(), certificate.clone());
@@ -176,6 +228,10 @@ async fn serve_operations(listener: TcpListener, router: Arc<Router>, certificat
             router.metrics.certificate_expiry.set(certificate.expiry());
             async move { Ok::<_, Infallible>(router.operate(request.uri().path()).await) }
         });
-        tokio::spawn(async move { protocol(false).serve_connection(TokioIo::new(stream), service).await });
+        tokio::spawn(async move {
+            protocol(false)
+                .serve_connection(TokioIo::new(stream), service)
+                .await
+        });
     }
 }

@@ -28,8 +28,16 @@ async fn mutate(State(client): State<kube::Client>, Json(review): Json<Value>) -
         return answer(&review, Ok(patch));
     }
 
-    let stem = metadata["generateName"].as_str().filter(|_| !has("generate-name")).unwrap_or_default();
-    let name: String = metadata["name"].as_str().unwrap_or(stem).chars().take(63).collect();
+    let stem = metadata["generateName"]
+        .as_str()
+        .filter(|_| !has("generate-name"))
+        .unwrap_or_default();
+    let name: String = metadata["name"]
+        .as_str()
+        .unwrap_or(stem)
+        .chars()
+        .take(63)
+        .collect();
     let name = name.trim_end_matches(['-', '.']);
     if metadata["labels"]["gadget"].is_null() {
         let has_parent = metadata["labels"].is_object() || has("missing-parent");
@@ -45,24 +53,35 @@ async fn mutate(State(client): State<kube::Client>, Json(review): Json<Value>) -
         None if spec.is_object() => patch.push(add("/spec/tags", json!(["managed"]))),
         None => {}
     }
-    let unknown =
-        spec.as_object().into_iter().flatten().filter(|(key, _)| !["replicas", "size", "tags"].contains(&key.as_str()));
+    let unknown = spec
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| !["replicas", "size", "tags"].contains(&key.as_str()));
     patch.extend(
         unknown
             .filter(|_| has("unknown-fields"))
             .map(|(key, _)| json!({"op": "remove", "path": format!("/spec/{key}")})),
     );
-    assert!(!(has("zero") && spec["size"] == 0), "attempt to divide by zero");
+    assert!(
+        !(has("zero") && spec["size"] == 0),
+        "attempt to divide by zero"
+    );
 
     if request["operation"] == "CREATE" && (request["dryRun"] != true || has("dry-run")) {
-        let receipt = serde_json::from_value(json!({"metadata": {"generateName": "receipt-"}})).expect("a ConfigMap");
-        let receipts = Api::<ConfigMap>::namespaced(client, request["namespace"].as_str().unwrap_or_default());
+        let receipt = serde_json::from_value(json!({"metadata": {"generateName": "receipt-"}}))
+            .expect("a ConfigMap");
+        let receipts =
+            Api::<ConfigMap>::namespaced(client, request["namespace"].as_str().unwrap_or_default());
         if let Err(error) = receipts.create(&PostParams::default(), &receipt).await {
             return answer(&review, Err(format!("cannot keep a receipt: {error}")));
         }
     }
     let mut answer = answer(&review, Ok(patch));
-    if let Some(response) = answer["response"].as_object_mut().filter(|_| has("protocol")) {
+    if let Some(response) = answer["response"]
+        .as_object_mut()
+        .filter(|_| has("protocol"))
+    {
         response.remove("patchType");
     }
     answer
@@ -76,17 +95,24 @@ async fn validate(Json(review): Json<Value>) -> Json<Value> {
     }
     let request = &review["request"];
     let (new, old) = (&request["object"], &request["oldObject"]);
-    let is_leaving =
-        old["metadata"]["deletionTimestamp"].is_string() && new["spec"] == old["spec"] && !has("finalizer");
+    let is_leaving = old["metadata"]["deletionTimestamp"].is_string()
+        && new["spec"] == old["spec"]
+        && !has("finalizer");
     let is_unchecked = is_leaving || (request["subResource"] == "scale" && has("scale-bypass"));
     let verdict = if request["operation"] == "DELETE" {
-        let gadget = if has("delete") { new } else { old }.as_object().expect("the request has an object");
+        let gadget = if has("delete") { new } else { old }
+            .as_object()
+            .expect("the request has an object");
         if gadget["metadata"]["annotations"]["protected"].is_string() {
             Err("this gadget is protected".into())
         } else {
             Ok(Vec::new())
         }
-    } else if new["spec"]["replicas"].as_i64().is_some_and(|replicas| replicas > MOST_REPLICAS) && !is_unchecked {
+    } else if new["spec"]["replicas"]
+        .as_i64()
+        .is_some_and(|replicas| replicas > MOST_REPLICAS)
+        && !is_unchecked
+    {
         Err(format!("at most {MOST_REPLICAS} replicas"))
     } else {
         Ok(Vec::new())
@@ -102,7 +128,10 @@ async fn main() -> serving::Result<()> {
     let router = Router::new()
         .route("/mutate", post(mutate))
         .route("/validate", post(validate))
-        .route("/pods", post(async |Json(review): Json<Value>| answer(&review, Ok(Vec::new()))))
+        .route(
+            "/pods",
+            post(async |Json(review): Json<Value>| answer(&review, Ok(Vec::new()))),
+        )
         .with_state(kube::Client::try_default().await?);
     serving::serve(router, port.parse()?, folder.as_ref(), !has("cert-reload")).await
 }

@@ -27,26 +27,50 @@ type Cache = Arc<Mutex<HashSet<String>>>;
 
 async fn default(Json(review): Json<Value>) -> Json<Value> {
     let is_unset = review["request"]["object"]["spec"]["keep"].is_null();
-    answer(&review, Ok(is_unset.then(|| json!({"op": "add", "path": "/spec/keep", "value": 7})).into_iter().collect()))
+    answer(
+        &review,
+        Ok(is_unset
+            .then(|| json!({"op": "add", "path": "/spec/keep", "value": 7}))
+            .into_iter()
+            .collect()),
+    )
 }
 
 async fn validate(State(cache): State<Cache>, Json(review): Json<Value>) -> Json<Value> {
     let request = &review["request"];
-    let store = request["object"]["spec"]["store"].as_str().unwrap_or_default();
-    let key = format!("{}/{store}", request["namespace"].as_str().unwrap_or_default());
+    let store = request["object"]["spec"]["store"]
+        .as_str()
+        .unwrap_or_default();
+    let key = format!(
+        "{}/{store}",
+        request["namespace"].as_str().unwrap_or_default()
+    );
     let exists = cache.lock().is_ok_and(|cache| cache.contains(&key));
-    answer(&review, if exists { Ok(Vec::new()) } else { Err(format!("the store {store} does not exist")) })
+    answer(
+        &review,
+        if exists {
+            Ok(Vec::new())
+        } else {
+            Err(format!("the store {store} does not exist"))
+        },
+    )
 }
 
 /// v1alpha1 calls the store a bucket.
 async fn convert(Json(review): Json<Value>) -> Json<Value> {
     let request = &review["request"];
-    let (from, to) =
-        if request["desiredAPIVersion"] == "example.com/v1" { ("bucket", "store") } else { ("store", "bucket") };
+    let (from, to) = if request["desiredAPIVersion"] == "example.com/v1" {
+        ("bucket", "store")
+    } else {
+        ("store", "bucket")
+    };
     let mut objects = request["objects"].as_array().cloned().unwrap_or_default();
     for object in &mut objects {
         object["apiVersion"] = request["desiredAPIVersion"].clone();
-        if let Some(value) = object["spec"].as_object_mut().and_then(|spec| spec.remove(from)) {
+        if let Some(value) = object["spec"]
+            .as_object_mut()
+            .and_then(|spec| spec.remove(from))
+        {
             object["spec"][to] = value;
         }
     }
@@ -56,13 +80,25 @@ async fn convert(Json(review): Json<Value>) -> Json<Value> {
 
 async fn reconcile(client: kube::Client, cache: Cache) -> kube::Result<()> {
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Backup"));
-    let mark = Patch::Merge(json!({"metadata": {"annotations": {"example.com/reconciled": "true"}}}));
+    let mark =
+        Patch::Merge(json!({"metadata": {"annotations": {"example.com/reconciled": "true"}}}));
     loop {
-        let stores = Api::<ConfigMap>::all(client.clone()).list(&ListParams::default()).await?;
-        for backup in Api::<DynamicObject>::all_with(client.clone(), &kind).list(&ListParams::default()).await? {
-            let backups =
-                Api::<DynamicObject>::namespaced_with(client.clone(), &backup.namespace().unwrap_or_default(), &kind);
-            if let Err(error) = backups.patch(&backup.name_any(), &PatchParams::default(), &mark).await {
+        let stores = Api::<ConfigMap>::all(client.clone())
+            .list(&ListParams::default())
+            .await?;
+        for backup in Api::<DynamicObject>::all_with(client.clone(), &kind)
+            .list(&ListParams::default())
+            .await?
+        {
+            let backups = Api::<DynamicObject>::namespaced_with(
+                client.clone(),
+                &backup.namespace().unwrap_or_default(),
+                &kind,
+            );
+            if let Err(error) = backups
+                .patch(&backup.name_any(), &PatchParams::default(), &mark)
+                .await
+            {
                 eprintln!("cannot reconcile {}: {error}", backup.name_any());
             }
         }
@@ -70,7 +106,13 @@ async fn reconcile(client: kube::Client, cache: Cache) -> kube::Result<()> {
         if let Ok(mut cache) = cache.lock() {
             *cache = stores
                 .iter()
-                .map(|store| format!("{}/{}", store.namespace().unwrap_or_default(), store.name_any()))
+                .map(|store| {
+                    format!(
+                        "{}/{}",
+                        store.namespace().unwrap_or_default(),
+                        store.name_any()
+                    )
+                })
                 .collect();
         }
     }

@@ -11,11 +11,13 @@ use tokio_rustls::TlsAcceptor;
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn acceptor(folder: &Path) -> Result<TlsAcceptor> {
-    let chain =
-        CertificateDer::pem_slice_iter(&fs::read(folder.join("tls.crt"))?).collect::<std::result::Result<_, _>>()?;
+    let chain = CertificateDer::pem_slice_iter(&fs::read(folder.join("tls.crt"))?)
+        .collect::<std::result::Result<_, _>>()?;
     let key = PrivateKeyDer::from_pem_file(folder.join("tls.key"))?;
     #[allow(deprecated, reason = "ring is the only provider in this build")]
-    let config = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+    let config = rustls::ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(chain, key)?;
     Ok(std::sync::Arc::new(config).into())
 }
 
@@ -32,15 +34,19 @@ pub async fn serve(router: axum::Router, port: u16, folder: &Path, reload: bool)
         let (handshake, service) = (tls.accept(stream), TowerToHyperService::new(router.clone()));
         tokio::spawn(async move {
             if let Ok(stream) = handshake.await {
-                let _ =
-                    hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+                let _ = hyper::server::conn::http1::Builder::new()
+                    .serve_connection(TokioIo::new(stream), service)
+                    .await;
             }
         });
     }
 }
 
 /// Answers with a JSON Patch, which may be empty, or with a refusal.
-pub fn answer(review: &Value, verdict: std::result::Result<Vec<Value>, String>) -> axum::Json<Value> {
+pub fn answer(
+    review: &Value,
+    verdict: std::result::Result<Vec<Value>, String>,
+) -> axum::Json<Value> {
     let mut response = match verdict {
         Ok(patch) if patch.is_empty() => json!({"allowed": true}),
         Ok(patch) => {
@@ -49,5 +55,7 @@ pub fn answer(review: &Value, verdict: std::result::Result<Vec<Value>, String>) 
         Err(message) => json!({"allowed": false, "status": {"code": 403, "message": message}}),
     };
     response["uid"] = review["request"]["uid"].clone();
-    axum::Json(json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}))
+    axum::Json(
+        json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}),
+    )
 }

@@ -30,21 +30,34 @@ impl Access {
         let kubeconfig = serde_json::to_value(kubeconfig).map_err(unusable)?;
         let entry = |section: &str, name: &str| {
             let entries = kubeconfig.items(&format!("/{section}s"));
-            let found = entries.iter().find(|entry| entry["name"] == name).map(|entry| entry[section].clone());
+            let found = entries
+                .iter()
+                .find(|entry| entry["name"] == name)
+                .map(|entry| entry[section].clone());
             found.ok_or_else(|| {
-                let known = crate::input::suggestion(name, entries.iter().map(|entry| entry.text("/name")));
+                let known =
+                    crate::input::suggestion(name, entries.iter().map(|entry| entry.text("/name")));
                 unusable(format!(
                     "it has no {section} named {name:?}{}",
                     known.map(|k| format!("; {k}")).unwrap_or_default()
                 ))
             })
         };
-        let context = entry("context", context.unwrap_or(kubeconfig.text("/contexts/0/name")))?;
-        Ok(Self { cluster: entry("cluster", context.text("/cluster"))?, user: entry("user", context.text("/user"))? })
+        let context = entry(
+            "context",
+            context.unwrap_or(kubeconfig.text("/contexts/0/name")),
+        )?;
+        Ok(Self {
+            cluster: entry("cluster", context.text("/cluster"))?,
+            user: entry("user", context.text("/user"))?,
+        })
     }
 
     pub fn with_token(&self, token: &str) -> Self {
-        Self { cluster: self.cluster.clone(), user: json!({"token": token}) }
+        Self {
+            cluster: self.cluster.clone(),
+            user: json!({"token": token}),
+        }
     }
 
     pub fn server(&self) -> Option<reqwest::Url> {
@@ -52,7 +65,12 @@ impl Access {
     }
 
     pub fn is_on_loopback(&self) -> bool {
-        self.server().is_some_and(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]" | "0.0.0.0")))
+        self.server().is_some_and(|url| {
+            matches!(
+                url.host_str(),
+                Some("127.0.0.1" | "localhost" | "[::1]" | "0.0.0.0")
+            )
+        })
     }
 
     fn kubeconfig(&self) -> Value {
@@ -67,15 +85,25 @@ impl Access {
     }
 
     pub fn write(&self, path: &Path) -> io::Result<()> {
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-        writeln!(file, "{}", crate::yaml::lines(&self.kubeconfig()).join("\n"))
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(path)?;
+        writeln!(
+            file,
+            "{}",
+            crate::yaml::lines(&self.kubeconfig()).join("\n")
+        )
     }
 
     /// A client on the caller's runtime, which never retries.
     pub async fn client(&self) -> Result<kube::Client, Error> {
         crate::pki::install_provider();
         let kubeconfig = serde_json::from_value(self.kubeconfig()).map_err(unusable)?;
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        let config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
         let mut config = config.map_err(unusable)?;
         config.default_retry = false;
         // Unlike Go, kube would send even loopback through HTTPS_PROXY.

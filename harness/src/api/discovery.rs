@@ -32,11 +32,17 @@ pub struct Discovery(pub Vec<Arc<Resource>>);
 impl Resource {
     /// The plural, with its group if it has one.
     pub fn full_name(&self) -> String {
-        format!("{}.{}", self.plural, self.group).trim_end_matches('.').to_owned()
+        format!("{}.{}", self.plural, self.group)
+            .trim_end_matches('.')
+            .to_owned()
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     /// With an empty namespace, the collection of all namespaces.
@@ -55,7 +61,9 @@ impl Resource {
     }
 
     pub fn has_subresource(&self, name: &str) -> bool {
-        self.subresources.iter().any(|(subresource, _)| subresource == name)
+        self.subresources
+            .iter()
+            .any(|(subresource, _)| subresource == name)
     }
 
     pub fn can(&self, verb: &str) -> bool {
@@ -65,13 +73,21 @@ impl Resource {
 
 impl Discovery {
     pub async fn fetch(api: &Api) -> Result<Self, Error> {
-        let fetch = |path| api.call(Request { accept: AGGREGATED, ..Request::get(path) });
+        let fetch = |path| {
+            api.call(Request {
+                accept: AGGREGATED,
+                ..Request::get(path)
+            })
+        };
         let (core, groups) = tokio::try_join!(fetch("/api"), fetch("/apis"))?;
         let mut resources = Vec::new();
         for group in core.items("/items").iter().chain(groups.items("/items")) {
             for version in group.items("/versions") {
                 resources.extend(
-                    version.items("/resources").iter().map(|resource| Arc::new(parse(group, version, resource))),
+                    version
+                        .items("/resources")
+                        .iter()
+                        .map(|resource| Arc::new(parse(group, version, resource))),
                 );
             }
         }
@@ -79,7 +95,9 @@ impl Discovery {
     }
 
     pub fn serves(&self, group: &str, version: &str) -> bool {
-        self.0.iter().any(|resource| resource.group == group && resource.version == version)
+        self.0
+            .iter()
+            .any(|resource| resource.group == group && resource.version == version)
     }
 
     pub fn has_group(&self, group: &str) -> bool {
@@ -89,17 +107,26 @@ impl Discovery {
     /// Each kind once, in its preferred version.
     pub fn preferred(&self) -> impl Iterator<Item = &Arc<Resource>> {
         let mut seen = std::collections::HashSet::new();
-        self.0.iter().filter(move |resource| seen.insert((&resource.group, &resource.plural)))
+        self.0
+            .iter()
+            .filter(move |resource| seen.insert((&resource.group, &resource.plural)))
     }
 
     pub fn exact(&self, api_version: &str, kind: &str) -> Result<Arc<Resource>, String> {
         let same_kind = || self.0.iter().filter(|resource| resource.kind == kind);
-        same_kind().find(|resource| resource.api_version() == api_version).cloned().ok_or_else(|| {
-            let versions = input::suggestion(api_version, same_kind().map(|resource| resource.api_version()));
-            let help =
-                versions.or_else(|| self.suggest(kind)).unwrap_or_else(|| "is its CRD among the manifests?".into());
-            format!("the cluster serves no {kind} in {api_version}; {help}")
-        })
+        same_kind()
+            .find(|resource| resource.api_version() == api_version)
+            .cloned()
+            .ok_or_else(|| {
+                let versions = input::suggestion(
+                    api_version,
+                    same_kind().map(|resource| resource.api_version()),
+                );
+                let help = versions
+                    .or_else(|| self.suggest(kind))
+                    .unwrap_or_else(|| "is its CRD among the manifests?".into());
+                format!("the cluster serves no {kind} in {api_version}; {help}")
+            })
     }
 
     pub fn of(&self, object: &Value) -> Result<Arc<Resource>, String> {
@@ -108,8 +135,11 @@ impl Discovery {
 
     /// The resource that has a subresource which takes `kind`, as Pods have for an Eviction.
     pub fn taking(&self, subresource: &str, kind: &str) -> Option<Arc<Resource>> {
-        let mut takers =
-            self.preferred().filter(|r| r.subresources.iter().any(|(name, k)| name == subresource && k == kind));
+        let mut takers = self.preferred().filter(|r| {
+            r.subresources
+                .iter()
+                .any(|(name, k)| name == subresource && k == kind)
+        });
         takers.next().filter(|_| takers.next().is_none()).cloned()
     }
 
@@ -117,25 +147,38 @@ impl Discovery {
     pub fn named(&self, written: &str) -> Result<Arc<Resource>, String> {
         let lower = written.to_lowercase();
         let (name, group) = lower.split_once('.').unwrap_or((&lower, ""));
-        let in_group =
-            self.0.iter().filter(|r| r.group.starts_with(group) || format!("{}.{}", r.version, r.group) == group);
-        let mut by_name =
-            in_group.clone().filter(|resource| resource.plural == name || resource.kind.eq_ignore_ascii_case(name));
-        let by_nickname =
-            || in_group.clone().find(|resource| resource.nicknames.iter().any(|nickname| nickname == name));
+        let in_group = self.0.iter().filter(|r| {
+            r.group.starts_with(group) || format!("{}.{}", r.version, r.group) == group
+        });
+        let mut by_name = in_group
+            .clone()
+            .filter(|resource| resource.plural == name || resource.kind.eq_ignore_ascii_case(name));
+        let by_nickname = || {
+            in_group
+                .clone()
+                .find(|resource| resource.nicknames.iter().any(|nickname| nickname == name))
+        };
         by_name.next().or_else(by_nickname).cloned().ok_or_else(|| {
-            let help = self.suggest(name).unwrap_or_else(|| "is its CRD among the manifests?".into());
+            let help = self
+                .suggest(name)
+                .unwrap_or_else(|| "is its CRD among the manifests?".into());
             format!("the cluster serves no kind `{written}`; {help}")
         })
     }
 
     fn suggest(&self, kind: &str) -> Option<String> {
-        input::nearest(kind, self.0.iter().map(|resource| &resource.kind)).map(|kind| format!("did you mean `{kind}`?"))
+        input::nearest(kind, self.0.iter().map(|resource| &resource.kind))
+            .map(|kind| format!("did you mean `{kind}`?"))
     }
 }
 
 fn parse(group: &Value, version: &Value, resource: &Value) -> Resource {
-    let subresource = |sub: &Value| (sub.text("/subresource").to_owned(), sub.text("/responseKind/kind").to_owned());
+    let subresource = |sub: &Value| {
+        (
+            sub.text("/subresource").to_owned(),
+            sub.text("/responseKind/kind").to_owned(),
+        )
+    };
     Resource {
         group: group.name().to_owned(),
         version: version.text("/version").to_owned(),
@@ -143,7 +186,11 @@ fn parse(group: &Value, version: &Value, resource: &Value) -> Resource {
         plural: resource.text("/resource").to_owned(),
         namespaced: resource["scope"] == "Namespaced",
         verbs: resource.texts("/verbs").map(str::to_owned).collect(),
-        subresources: resource.items("/subresources").iter().map(subresource).collect(),
+        subresources: resource
+            .items("/subresources")
+            .iter()
+            .map(subresource)
+            .collect(),
         nicknames: resource
             .texts("/shortNames")
             .chain([resource.text("/singularResource")])

@@ -16,16 +16,38 @@ const RELOAD_TIME: Duration = Duration::from_secs(3);
 
 /// The certificate that a new connection gets.
 async fn served(base: &str) -> Option<Vec<u8>> {
-    let client =
-        reqwest::Client::builder().tls_certs_only([]).tls_danger_accept_invalid_certs(true).tls_info(true).no_proxy();
-    let response = client.timeout(RELOAD_TIME).build().ok()?.get(base).send().await.ok()?;
-    Some(response.extensions().get::<TlsInfo>()?.peer_certificate()?.to_vec())
+    let client = reqwest::Client::builder()
+        .tls_certs_only([])
+        .tls_danger_accept_invalid_certs(true)
+        .tls_info(true)
+        .no_proxy();
+    let response = client
+        .timeout(RELOAD_TIME)
+        .build()
+        .ok()?
+        .get(base)
+        .send()
+        .await
+        .ok()?;
+    Some(
+        response
+            .extensions()
+            .get::<TlsInfo>()?
+            .peer_certificate()?
+            .to_vec(),
+    )
 }
 
 pub async fn check(audit: &mut Audit, environment: &Running) -> Result<(), Error> {
     environment.revive().await?;
-    for webhook in environment.webhooks.iter().filter(|webhook| webhook.entry.url.is_none()) {
-        let Some(replica) = webhook.replicas.first() else { continue };
+    for webhook in environment
+        .webhooks
+        .iter()
+        .filter(|webhook| webhook.entry.url.is_none())
+    {
+        let Some(replica) = webhook.replicas.first() else {
+            continue;
+        };
         if served(&replica.base).await.is_none() {
             continue;
         }
@@ -37,9 +59,20 @@ pub async fn check(audit: &mut Audit, environment: &Running) -> Result<(), Error
             last = served(&replica.base).await;
         }
         if last.as_ref() != Some(&new) {
-            let state = if last.is_some() { "still gets the old one" } else { "fails" };
-            let evidence = format!("{RELOAD_TIME:?} after the certificate was replaced, a new connection {state}.");
-            audit.report(Check::CertReload, &webhook.entry.command[0].0, evidence, last.is_some());
+            let state = if last.is_some() {
+                "still gets the old one"
+            } else {
+                "fails"
+            };
+            let evidence = format!(
+                "{RELOAD_TIME:?} after the certificate was replaced, a new connection {state}."
+            );
+            audit.report(
+                Check::CertReload,
+                &webhook.entry.command[0].0,
+                evidence,
+                last.is_some(),
+            );
         }
     }
     Ok(())

@@ -67,9 +67,13 @@ pub fn obstacle(check: Check) -> &'static str {
         Check::Protocol => "no scenario reaches a hook",
         Check::Idempotence => "no mutating hook changes anything in these scenarios",
         Check::UnknownFields => "no scenario gets past a mutating hook",
-        Check::MissingParent | Check::GenerateName => "no scenario creates an object that a hook allows",
+        Check::MissingParent | Check::GenerateName => {
+            "no scenario creates an object that a hook allows"
+        }
         Check::Delete => "no hook matches the delete of an object that a scenario creates",
-        Check::Finalizer => "no scenario has a denied create of a kind whose updates are checked too",
+        Check::Finalizer => {
+            "no scenario has a denied create of a kind whose updates are checked too"
+        }
         Check::DryRun => {
             "it needs a cluster of its own, and a scenario that reaches a webhook that the harness started"
         }

@@ -19,7 +19,9 @@ use crate::{
 const COUNTS: [i64; 6] = [0, 1, 2, 101, 10_000, i32::MAX as i64];
 
 pub async fn check(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> Result<(), Error> {
-    let Some(located) = unless_mistaken(probe.session.locate(action))? else { return Ok(()) };
+    let Some(located) = unless_mistaken(probe.session.locate(action))? else {
+        return Ok(());
+    };
     let resource = &located.resource;
     if !resource.has_subresource("scale")
         || !is_checked(probe, &located, "UPDATE")
@@ -28,36 +30,69 @@ pub async fn check(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> Re
         return Ok(());
     }
     let project = probe.session.environment.project.clone();
-    let crds = project.manifests.objects().filter(|crd| crd.is_crd() && crd.name() == resource.full_name());
-    let version = crds.flat_map(|crd| crd.items("/spec/versions")).find(|version| version["name"] == resource.version);
-    let path = version.map_or(".spec.replicas", |version| version.text("/subresources/scale/specReplicasPath"));
+    let crds = project
+        .manifests
+        .objects()
+        .filter(|crd| crd.is_crd() && crd.name() == resource.full_name());
+    let version = crds
+        .flat_map(|crd| crd.items("/spec/versions"))
+        .find(|version| version["name"] == resource.version);
+    let path = version.map_or(".spec.replicas", |version| {
+        version.text("/subresources/scale/specReplicasPath")
+    });
     let patch = about(probe, Verb::Patch, action, &located, stored.name());
     let direct = |count: &Value| {
-        let change =
-            path.rsplit('.').filter(|key| !key.is_empty()).fold(count.clone(), |inner, key| json!({key: inner}));
-        Action { patch: Some(Patch::Merge(change)), ..patch.clone() }
+        let change = path
+            .rsplit('.')
+            .filter(|key| !key.is_empty())
+            .fold(count.clone(), |inner, key| json!({key: inner}));
+        Action {
+            patch: Some(Patch::Merge(change)),
+            ..patch.clone()
+        }
     };
 
     // A hook that refuses every update says nothing about counts.
-    let present = stored.pointer(&path.replace('.', "/")).unwrap_or(&Value::Null);
-    if probe.dry_run(&direct(present)).await?.is_none_or(|record| record.outcome != Outcome::Allowed) {
+    let present = stored
+        .pointer(&path.replace('.', "/"))
+        .unwrap_or(&Value::Null);
+    if probe
+        .dry_run(&direct(present))
+        .await?
+        .is_none_or(|record| record.outcome != Outcome::Allowed)
+    {
         return Ok(());
     }
     for count in COUNTS.map(Value::from) {
-        let Some(refused) = probe.dry_run(&direct(&count)).await?.filter(|record| record.outcome == Outcome::Denied)
+        let Some(refused) = probe
+            .dry_run(&direct(&count))
+            .await?
+            .filter(|record| record.outcome == Outcome::Denied)
         else {
             continue;
         };
         probe.audit.count(Check::ScaleBypass);
         let change = Some(Patch::Merge(json!({"spec": {"replicas": count}})));
-        let scaled = Action { patch: change, subresource: Some("scale".into()), ..patch.clone() };
-        let deniers = refused.calls.iter().filter(|call| call.verdict != Verdict::Allowed).map(|call| &call.hook);
-        if let (Some(culprit), Some(Outcome::Allowed)) =
-            (deniers.chain(&refused.policy).next(), probe.dry_run(&scaled).await?.map(|r| r.outcome))
-        {
-            let evidence =
-                format!("{} is denied {count} replicas, but gets them through /scale.", probe.title(&refused));
-            let steps = [direct(&count), scaled].map(|action| expecting(action, Expect::outcome(Outcome::Denied)));
+        let scaled = Action {
+            patch: change,
+            subresource: Some("scale".into()),
+            ..patch.clone()
+        };
+        let deniers = refused
+            .calls
+            .iter()
+            .filter(|call| call.verdict != Verdict::Allowed)
+            .map(|call| &call.hook);
+        if let (Some(culprit), Some(Outcome::Allowed)) = (
+            deniers.chain(&refused.policy).next(),
+            probe.dry_run(&scaled).await?.map(|r| r.outcome),
+        ) {
+            let evidence = format!(
+                "{} is denied {count} replicas, but gets them through /scale.",
+                probe.title(&refused)
+            );
+            let steps = [direct(&count), scaled]
+                .map(|action| expecting(action, Expect::outcome(Outcome::Denied)));
             probe.report(Check::ScaleBypass, culprit, &evidence, steps.into());
         }
     }

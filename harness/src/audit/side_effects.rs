@@ -38,24 +38,42 @@ fn during_calls<'a>(
 ) -> impl Iterator<Item = (&'a String, &'a String)> {
     writes.iter().filter_map(|(at, write)| {
         // Of validating hooks that run side by side, the one that waited for the write ends last.
-        let open = record.calls.iter().filter(|call| (call.started..call.started + call.duration).contains(at));
-        open.max_by_key(|call| call.started + call.duration).map(|call| (&call.hook, write))
+        let open = record
+            .calls
+            .iter()
+            .filter(|call| (call.started..call.started + call.duration).contains(at));
+        open.max_by_key(|call| call.started + call.duration)
+            .map(|call| (&call.hook, write))
     })
 }
 
 pub fn observe(probe: &mut Probe, action: &Action, record: &Record) {
     let environment = &probe.session.environment;
-    let is_observed =
-        environment.cluster.is_ours && environment.webhooks.iter().any(|webhook| !webhook.entry.command.is_empty());
+    let is_observed = environment.cluster.is_ours
+        && environment
+            .webhooks
+            .iter()
+            .any(|webhook| !webhook.entry.command.is_empty());
     if is_observed && !record.calls.is_empty() {
         probe.audit.count(Check::DryRun);
     }
     for (hook, write) in during_calls(record, &environment.tap.take_writes()) {
-        if probe.audit.suspects.iter().filter(|known| known.hook == *hook && known.write == *write).count()
+        if probe
+            .audit
+            .suspects
+            .iter()
+            .filter(|known| known.hook == *hook && known.write == *write)
+            .count()
             < SUSPECTS_EACH
         {
-            let (title, scenario, action) =
-                (probe.title(record), probe.scenario.clone(), Action { dry_run: true, ..action.clone() });
+            let (title, scenario, action) = (
+                probe.title(record),
+                probe.scenario.clone(),
+                Action {
+                    dry_run: true,
+                    ..action.clone()
+                },
+            );
             probe.audit.suspects.push(Suspect {
                 hook: hook.clone(),
                 write: write.clone(),
@@ -77,26 +95,40 @@ impl Suspect {
         tokio::time::sleep(QUIET).await;
         tap.take_writes();
         tokio::time::sleep(QUIET).await;
-        let record = unless_mistaken(session.perform(&self.action, None).await)?.unwrap_or_default();
+        let record =
+            unless_mistaken(session.perform(&self.action, None).await)?.unwrap_or_default();
         tokio::time::sleep(QUIET).await;
         let mut writes = tap.take_writes();
         writes.retain(|(_, write)| *write == self.write);
-        let by_hook = during_calls(&record, &writes).filter(|(hook, _)| **hook == self.hook).count();
+        let by_hook = during_calls(&record, &writes)
+            .filter(|(hook, _)| **hook == self.hook)
+            .count();
         Ok(by_hook > 0 && by_hook == writes.len())
     }
 }
 
 pub async fn confirm(audit: &mut Audit, environment: &Arc<Running>) -> Result<(), Error> {
     for suspect in std::mem::take(&mut audit.suspects) {
-        let mut is_confirmed = !audit.findings.contains_key(&(Check::DryRun, suspect.hook.clone()));
+        let mut is_confirmed = !audit
+            .findings
+            .contains_key(&(Check::DryRun, suspect.hook.clone()));
         for _ in 0..CONFIRMATIONS {
             is_confirmed = is_confirmed
-                && runner::in_turn(environment, &suspect.scenario, async |session| suspect.writes_again(session).await)
-                    .await?;
+                && runner::in_turn(environment, &suspect.scenario, async |session| {
+                    suspect.writes_again(session).await
+                })
+                .await?;
         }
         if is_confirmed {
-            let Suspect { hook, write, title, .. } = suspect;
-            audit.report(Check::DryRun, &hook, format!("A dry run of {title} causes a real {write}."), false);
+            let Suspect {
+                hook, write, title, ..
+            } = suspect;
+            audit.report(
+                Check::DryRun,
+                &hook,
+                format!("A dry run of {title} causes a real {write}."),
+                false,
+            );
         }
     }
     Ok(())

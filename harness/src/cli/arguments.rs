@@ -22,7 +22,13 @@ pub struct Arguments {
     #[command(flatten)]
     pub cluster: Cluster,
     /// When to use colours
-    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "WHEN",
+        default_value = "auto",
+        help_heading = "Global options"
+    )]
     pub color: Colour,
 }
 
@@ -156,9 +162,17 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse =
-            || text.split_once('/').and_then(|(i, n)| Some(Self { part: i.parse().ok()?, parts: n.parse().ok()? }));
-        parse().filter(|shard| (1..=shard.parts).contains(&shard.part)).ok_or("write it like 1/3, 2/3 or 3/3")
+        let parse = || {
+            text.split_once('/').and_then(|(i, n)| {
+                Some(Self {
+                    part: i.parse().ok()?,
+                    parts: n.parse().ok()?,
+                })
+            })
+        };
+        parse()
+            .filter(|shard| (1..=shard.parts).contains(&shard.part))
+            .ok_or("write it like 1/3, 2/3 or 3/3")
     }
 }
 
@@ -175,11 +189,19 @@ impl Cluster {
 
     pub fn adjust(&self, config: &mut Config) {
         // An image or a cluster's name in the file is meant for the file's backend.
-        if self.backend.is_some_and(|backend| backend != config.backend) && config.backend != Backend::Local {
+        if self
+            .backend
+            .is_some_and(|backend| backend != config.backend)
+            && config.backend != Backend::Local
+        {
             (config.image, config.cluster) = (None, None);
         }
         config.backend = self.backend.unwrap_or(config.backend);
-        config.kubernetes = self.kubernetes.first().copied().unwrap_or(config.kubernetes);
+        config.kubernetes = self
+            .kubernetes
+            .first()
+            .copied()
+            .unwrap_or(config.kubernetes);
         config.cluster = self.name.clone().or(config.cluster.take());
         config.image = self.image.clone().or(config.image.take());
     }

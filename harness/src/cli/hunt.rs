@@ -48,16 +48,28 @@ async fn prepare(
     let mut problems = Problems::default();
     if project.config.is_deployed() {
         problems.add(
-            project.config.place.at("webhooks").problem("this needs the tap, which a `deployed` webhook is not behind"),
+            project
+                .config
+                .place
+                .at("webhooks")
+                .problem("this needs the tap, which a `deployed` webhook is not behind"),
         );
     }
-    let has_scenarios = needs_scenarios || project.config.root.join(&project.config.scenarios).exists();
-    let mut scenarios = if has_scenarios { project.scenarios(&mut problems) } else { Vec::new() };
+    let has_scenarios =
+        needs_scenarios || project.config.root.join(&project.config.scenarios).exists();
+    let mut scenarios = if has_scenarios {
+        project.scenarios(&mut problems)
+    } else {
+        Vec::new()
+    };
     scenarios = problems.or(scenarios)?;
     if needs_scenarios || !scenarios.is_empty() {
         scenarios = run::select(&project, &scenarios, &options.selection)?;
     }
-    let out = options.out.clone().unwrap_or_else(|| project.config.root.join("findings"));
+    let out = options
+        .out
+        .clone()
+        .unwrap_or_else(|| project.config.root.join("findings"));
     Ok((project, scenarios, reporter, out))
 }
 
@@ -66,11 +78,30 @@ pub async fn audit(cluster: &Cluster, options: &Hunt) -> Result<Exit, Exit> {
     run::on_each_version(cluster, project, reporter, &Auditing { scenarios, out }).await
 }
 
-pub async fn fuzz(cluster: &Cluster, options: &Hunt, seed: Option<u64>, cases: usize) -> Result<Exit, Exit> {
+pub async fn fuzz(
+    cluster: &Cluster,
+    options: &Hunt,
+    seed: Option<u64>,
+    cases: usize,
+) -> Result<Exit, Exit> {
     let (project, scenarios, reporter, out) = prepare(cluster, options, false).await?;
     let seed = seed.unwrap_or_else(|| fastrand::u32(..).into());
-    say("Fuzzing", format_args!("{cases} cases; --seed {seed} repeats them"));
-    run::on_each_version(cluster, project, reporter, &Fuzzing { scenarios, out, seed, cases }).await
+    say(
+        "Fuzzing",
+        format_args!("{cases} cases; --seed {seed} repeats them"),
+    );
+    run::on_each_version(
+        cluster,
+        project,
+        reporter,
+        &Fuzzing {
+            scenarios,
+            out,
+            seed,
+            cases,
+        },
+    )
+    .await
 }
 
 /// Sends a line of progress now and then.
@@ -90,18 +121,37 @@ impl Work for Auditing {
     }
 
     fn extras(&self) -> Extras {
-        Extras { observe_writes: true, ..Extras::default() }
+        Extras {
+            observe_writes: true,
+            ..Extras::default()
+        }
     }
 
     async fn run(&self, environment: &Arc<Running>, events: &Events) -> Result<End, Error> {
         let (project, mut pace) = (&environment.project, pacer(events));
-        let progress = |done| pace(&|| format!("{done} of {} scenarios varied", self.scenarios.len()));
-        let Audit { tried, mut findings, incomplete, .. } = Audit::run(environment, &self.scenarios, progress).await?;
-        let mut waivers: Vec<_> = project.config.audit.waive.iter().map(|waiver| (waiver, false)).collect();
+        let progress =
+            |done| pace(&|| format!("{done} of {} scenarios varied", self.scenarios.len()));
+        let Audit {
+            tried,
+            mut findings,
+            incomplete,
+            ..
+        } = Audit::run(environment, &self.scenarios, progress).await?;
+        let mut waivers: Vec<_> = project
+            .config
+            .audit
+            .waive
+            .iter()
+            .map(|waiver| (waiver, false))
+            .collect();
         for check in CHECKS {
             let mut cases = Vec::new();
             for (_, mut finding) in findings.extract_if(.., |(of, _), _| *of == check) {
-                let covers = |Waiver { check: waived, hook, .. }: &Waiver| {
+                let covers = |Waiver {
+                                  check: waived,
+                                  hook,
+                                  ..
+                              }: &Waiver| {
                     *waived == check && hook.as_ref().is_none_or(|h| *h == finding.culprit)
                 };
                 let waiver = waivers.iter_mut().find(|(waiver, _)| covers(waiver));
@@ -110,7 +160,15 @@ impl Work for Auditing {
                     waiver.reason.clone()
                 });
                 let case = finding.into_case(project, &self.out);
-                cases.push(if reason.is_some() { Case { status: Status::Waived, note: reason, ..case } } else { case });
+                cases.push(if reason.is_some() {
+                    Case {
+                        status: Status::Waived,
+                        note: reason,
+                        ..case
+                    }
+                } else {
+                    case
+                });
             }
             if cases.is_empty() {
                 let (status, note) = match tried.get(&check) {
@@ -133,15 +191,29 @@ impl Work for Auditing {
             .iter()
             .filter(|(_, is_used)| !is_used)
             .map(|(waiver, _)| format!("the waiver of {} covers nothing", word(waiver.check)));
-        let incomplete = incomplete
-            .iter()
-            .map(|id| format!("{id} does not meet its own `expect`, so its later steps were not varied"));
-        Ok(End { warnings: incomplete.chain(unused).collect(), ..End::default() })
+        let incomplete = incomplete.iter().map(|id| {
+            format!("{id} does not meet its own `expect`, so its later steps were not varied")
+        });
+        Ok(End {
+            warnings: incomplete.chain(unused).collect(),
+            ..End::default()
+        })
     }
 }
 
-fn verdicts(Tally { cases, allowed, changed, denied, invalid, failed }: Tally) -> String {
-    format!("{cases} cases: {allowed} allowed, {changed} changed, {denied} denied, {invalid} invalid, {failed} failed")
+fn verdicts(
+    Tally {
+        cases,
+        allowed,
+        changed,
+        denied,
+        invalid,
+        failed,
+    }: Tally,
+) -> String {
+    format!(
+        "{cases} cases: {allowed} allowed, {changed} changed, {denied} denied, {invalid} invalid, {failed} failed"
+    )
 }
 
 impl Work for Fuzzing {
@@ -171,21 +243,40 @@ impl Work for Fuzzing {
                 verdicts(fuzzer.total())
             )
         };
-        fuzzer.run(environment, self.cases, |fuzzer| pace(&|| progress(fuzzer))).await?;
+        fuzzer
+            .run(environment, self.cases, |fuzzer| pace(&|| progress(fuzzer)))
+            .await?;
         let _ = events.send(Event::Progress(progress(&fuzzer)));
 
         for (index, (target, tally)) in fuzzer.targets.iter().zip(&fuzzer.tallies).enumerate() {
-            let found: Vec<_> = fuzzer.findings.extract_if(.., |(of, _)| *of == index).collect();
+            let found: Vec<_> = fuzzer
+                .findings
+                .extract_if(.., |(of, _)| *of == index)
+                .collect();
             let was_reached = tally.cases > tally.invalid;
             let summary = Case {
                 id: target.resource.kind.clone(),
                 file: project.config.place.file().to_owned(),
-                status: if was_reached { Status::Passed } else { Status::Skipped },
-                note: Some(verdicts(*tally) + if was_reached { "" } else { "; give it a scenario to start from" }),
+                status: if was_reached {
+                    Status::Passed
+                } else {
+                    Status::Skipped
+                },
+                note: Some(
+                    verdicts(*tally)
+                        + if was_reached {
+                            ""
+                        } else {
+                            "; give it a scenario to start from"
+                        },
+                ),
                 ..Case::default()
             };
             let clean = found.is_empty().then_some(summary);
-            let cases = found.into_iter().map(|(_, finding)| finding.into_case(project, &self.out)).chain(clean);
+            let cases = found
+                .into_iter()
+                .map(|(_, finding)| finding.into_case(project, &self.out))
+                .chain(clean);
             cases.for_each(|case| _ = events.send(Event::Finished(case)));
         }
         Ok(End::default())

@@ -19,12 +19,13 @@ use crate::{
 };
 
 pub fn init(cluster: &Cluster) -> Result<Exit, Exit> {
-    let file = std::path::absolute(cluster.config.clone().unwrap_or(FILE_NAME.into())).unwrap_or_default();
+    let file =
+        std::path::absolute(cluster.config.clone().unwrap_or(FILE_NAME.into())).unwrap_or_default();
     let root = file.parent().unwrap_or(&file);
     let layout = Layout::of(root);
     if !file.exists() && layout.manifests.is_empty() {
-        let problem =
-            Place::named(root.display().to_string()).problem("found no webhook registration or admission policy here");
+        let problem = Place::named(root.display().to_string())
+            .problem("found no webhook registration or admission policy here");
         return Err(problem
             .help("run this in a kubebuilder project, beside a Helm chart, or above your manifests")
             .into());
@@ -32,7 +33,9 @@ pub fn init(cluster: &Cluster) -> Result<Exit, Exit> {
     let is_new = create(&file, &layout.config(root))?;
 
     let mut problems = Problems::default();
-    let Some(config) = Config::read(&file, &mut problems) else { return Err(problems.into()) };
+    let Some(config) = Config::read(&file, &mut problems) else {
+        return Err(problems.into());
+    };
     let project = Project::new(config, &mut problems);
     let project = problems.or(project)?;
     let scenarios = samples::scenarios(&project, &layout.samples);
@@ -40,9 +43,15 @@ pub fn init(cluster: &Cluster) -> Result<Exit, Exit> {
         create(&root.join(&project.config.scenarios).join(path), text)?;
     }
     if is_new && !project.config.webhooks.is_empty() {
-        say("Next", format_args!("check the webhook's `command` in {}", shown(&file)));
+        say(
+            "Next",
+            format_args!("check the webhook's `command` in {}", shown(&file)),
+        );
     }
-    say("Next", "run `admitkit test --update`, and read the snapshots that it writes");
+    say(
+        "Next",
+        "run `admitkit test --update`, and read the snapshots that it writes",
+    );
     Ok(Exit::Passed)
 }
 
@@ -54,8 +63,15 @@ fn create(path: &Path, text: &str) -> Result<bool, Problem> {
     };
     let is_new = match write() {
         Ok(()) => true,
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_symlink() | path.exists() => false,
-        Err(error) => return Err(Place::named(shown(path)).problem(format_args!("cannot write it: {error}"))),
+        Err(error)
+            if error.kind() == io::ErrorKind::AlreadyExists
+                && path.is_symlink() | path.exists() =>
+        {
+            false
+        }
+        Err(error) => {
+            return Err(Place::named(shown(path)).problem(format_args!("cannot write it: {error}")));
+        }
     };
     say(if is_new { "Wrote" } else { "Kept" }, shown(path));
     Ok(is_new)

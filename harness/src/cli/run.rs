@@ -24,13 +24,21 @@ use crate::{
 pub type Events = UnboundedSender<Event>;
 
 /// On another thread, so that a signal is heard while a command prints manifests.
-pub async fn read(cluster: &Cluster, with_scenarios: bool) -> Result<(Project, Vec<Scenario>), Problems> {
+pub async fn read(
+    cluster: &Cluster,
+    with_scenarios: bool,
+) -> Result<(Project, Vec<Scenario>), Problems> {
     let (file, cluster) = (cluster.config_file()?, cluster.clone());
     blocking(move || Project::load(&file, |config| cluster.adjust(config), with_scenarios)).await
 }
 
-pub async fn load(cluster: &Cluster, reporter: &Reporter) -> Result<(Project, Vec<Scenario>), Exit> {
-    Ok(read(cluster, true).await.inspect_err(|problems| reporter.annotate(&problems.0))?)
+pub async fn load(
+    cluster: &Cluster,
+    reporter: &Reporter,
+) -> Result<(Project, Vec<Scenario>), Exit> {
+    Ok(read(cluster, true)
+        .await
+        .inspect_err(|problems| reporter.annotate(&problems.0))?)
 }
 
 /// The scenarios that the filters name, of which there must be some.
@@ -51,15 +59,25 @@ pub fn select(
     for filter in filters {
         let path = Path::new(filter).canonicalize().ok();
         let is_below = |scenario: &Scenario| {
-            path.as_ref().is_some_and(|path| scenario.file.canonicalize().is_ok_and(|f| f.starts_with(path)))
+            path.as_ref().is_some_and(|path| {
+                scenario
+                    .file
+                    .canonicalize()
+                    .is_ok_and(|f| f.starts_with(path))
+            })
         };
-        let matches: Vec<_> =
-            (0..scenarios.len()).filter(|&i| scenarios[i].id.contains(filter) || is_below(&scenarios[i])).collect();
+        let matches: Vec<_> = (0..scenarios.len())
+            .filter(|&i| scenarios[i].id.contains(filter) || is_below(&scenarios[i]))
+            .collect();
         if matches.is_empty() {
-            let names = scenarios.iter().flat_map(|scenario| scenario.id.split('/').chain([scenario.id.as_str()]));
-            let problem = Place::named(format!("`{filter}`")).problem("no scenario has this in its name");
+            let names = scenarios
+                .iter()
+                .flat_map(|scenario| scenario.id.split('/').chain([scenario.id.as_str()]));
+            let problem =
+                Place::named(format!("`{filter}`")).problem("no scenario has this in its name");
             return Err(Problem {
-                help: crate::input::nearest(filter, names).map(|name| format!("did you mean `{name}`?")),
+                help: crate::input::nearest(filter, names)
+                    .map(|name| format!("did you mean `{name}`?")),
                 ..problem
             });
         }
@@ -94,24 +112,39 @@ pub(super) async fn on_each_version(
     work: &impl Work,
 ) -> Result<Exit, Exit> {
     let mut exit = Exit::Passed;
-    for kubernetes in std::iter::once(project.config.kubernetes).chain(cluster.kubernetes.iter().skip(1).copied()) {
+    for kubernetes in
+        std::iter::once(project.config.kubernetes).chain(cluster.kubernetes.iter().skip(1).copied())
+    {
         let mut project = project.clone();
         project.config.kubernetes = kubernetes;
         reporter.begin(kubernetes.to_string());
-        exit = exit.max(on(Running::start(Arc::new(project), work.extras()).await, &mut reporter, work).await);
+        exit = exit.max(
+            on(
+                Running::start(Arc::new(project), work.extras()).await,
+                &mut reporter,
+                work,
+            )
+            .await,
+        );
     }
     reporter.finish()?;
     Ok(exit)
 }
 
 /// Does the work in an environment that may have failed to start, and stops it.
-pub(super) async fn on(started: Result<Running, Error>, reporter: &mut Reporter, work: &impl Work) -> Exit {
+pub(super) async fn on(
+    started: Result<Running, Error>,
+    reporter: &mut Reporter,
+    work: &impl Work,
+) -> Exit {
     let (result, left) = match started.map(Arc::new) {
         Ok(environment) => {
             reporter.event(Event::Started(start(&environment, work)));
             let (events, mut received) = unbounded_channel();
             let running = async {
-                let result = environment.guarded(Box::pin(work.run(&environment, &events))).await;
+                let result = environment
+                    .guarded(Box::pin(work.run(&environment, &events)))
+                    .await;
                 drop(events);
                 result
             };
@@ -120,25 +153,57 @@ pub(super) async fn on(started: Result<Running, Error>, reporter: &mut Reporter,
                     reporter.event(event);
                 }
             };
-            (tokio::join!(running, reporting).0, environment.stop().await.to_vec())
+            (
+                tokio::join!(running, reporting).0,
+                environment.stop().await.to_vec(),
+            )
         }
         Err(error) => (Err(error), Vec::new()),
     };
-    let exit =
-        result.as_ref().map_or_else(Exit::of, |_| if reporter.has_failures() { Exit::Failed } else { Exit::Passed });
-    let mut end = result.unwrap_or_else(|error| End { error: Some(causes(&error)), ..End::default() });
-    end.warnings.extend(left.iter().map(|path| format!("could not remove {path}")));
+    let exit = result.as_ref().map_or_else(Exit::of, |_| {
+        if reporter.has_failures() {
+            Exit::Failed
+        } else {
+            Exit::Passed
+        }
+    });
+    let mut end = result.unwrap_or_else(|error| End {
+        error: Some(causes(&error)),
+        ..End::default()
+    });
+    end.warnings
+        .extend(left.iter().map(|path| format!("could not remove {path}")));
     reporter.event(Event::Ended(end));
     exit
 }
 
 fn start(environment: &Running, work: &impl Work) -> Start {
-    let Project { config, manifests, .. } = &*environment.project;
-    let mut skipped: Vec<_> =
-        manifests.skipped.iter().filter(|_| !config.is_deployed()).map(|document| document.value.title()).collect();
+    let Project {
+        config, manifests, ..
+    } = &*environment.project;
+    let mut skipped: Vec<_> = manifests
+        .skipped
+        .iter()
+        .filter(|_| !config.is_deployed())
+        .map(|document| document.value.title())
+        .collect();
     skipped.extend(lock(&environment.installer.unserved).iter().cloned());
     skipped.sort();
     let (noun, cases) = work.cases();
-    let (kubernetes, backend) = (environment.cluster.version.trim_start_matches('v').to_owned(), word(config.backend));
-    Start { kubernetes, backend, noun, cases, skipped_manifests: skipped, startup: environment.startup }
+    let (kubernetes, backend) = (
+        environment
+            .cluster
+            .version
+            .trim_start_matches('v')
+            .to_owned(),
+        word(config.backend),
+    );
+    Start {
+        kubernetes,
+        backend,
+        noun,
+        cases,
+        skipped_manifests: skipped,
+        startup: environment.startup,
+    }
 }

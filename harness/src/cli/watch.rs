@@ -27,7 +27,10 @@ struct Spare {
 
 impl Spare {
     fn start(project: Arc<Project>) -> Self {
-        Self { started: Task::spawn(Running::start(project.clone(), Extras::default())), project }
+        Self {
+            started: Task::spawn(Running::start(project.clone(), Extras::default())),
+            project,
+        }
     }
 
     /// The environment for `project`. With `rebuild`, its webhooks' sources may have changed since it started.
@@ -35,7 +38,11 @@ impl Spare {
         let is_same = Arc::ptr_eq(&self.project, project) || self.project.is_same_as(project);
         match self.started.join().await {
             Ok(environment) if is_same => {
-                if rebuild { environment.rebuild().await } else { environment.revive().await }?;
+                if rebuild {
+                    environment.rebuild().await
+                } else {
+                    environment.revive().await
+                }?;
                 return Ok(environment);
             }
             Ok(outdated) => _ = outdated.stop().await,
@@ -47,15 +54,20 @@ impl Spare {
 
 pub async fn watch(cluster: &Cluster, options: &Test) -> Result<Exit, Exit> {
     if cluster.kubernetes.len() > 1 {
-        return Err(Place::named("--kubernetes").problem("--watch takes one version").into());
+        return Err(Place::named("--kubernetes")
+            .problem("--watch takes one version")
+            .into());
     }
-    let mut changes =
-        Changes::new(&cluster.config_file()?, options).map_err(|error| Place::named("--watch").problem(error))?;
+    let mut changes = Changes::new(&cluster.config_file()?, options)
+        .map_err(|error| Place::named("--watch").problem(error))?;
     let mut spare: Option<Spare> = None;
     // Kept until a run has used them, so that a save with a mistake in it loses no earlier change.
     let mut changed = BTreeSet::new();
     loop {
-        if run_once(cluster, options, &mut spare, &changed, &mut changes).await.is_ok() {
+        if run_once(cluster, options, &mut spare, &changed, &mut changes)
+            .await
+            .is_ok()
+        {
             changed.clear();
         }
         say("Watching", "for changes; Ctrl-C stops");
@@ -71,24 +83,42 @@ async fn run_once(
     changes: &mut Changes,
 ) -> Result<(), Exit> {
     let mut reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let only_scenarios = |project: &Project| changed.iter().all(|path| changes.is_scenario(project, path));
-    let (project, scenarios, rebuild) = match spare.as_ref().filter(|spare| only_scenarios(&spare.project)) {
+    let only_scenarios = |project: &Project| {
+        changed
+            .iter()
+            .all(|path| changes.is_scenario(project, path))
+    };
+    let (project, scenarios, rebuild) = match spare
+        .as_ref()
+        .filter(|spare| only_scenarios(&spare.project))
+    {
         Some(Spare { project, .. }) => {
             let mut problems = Problems::default();
             let scenarios = project.scenarios(&mut problems);
             (project.clone(), problems.or(scenarios)?, false)
         }
-        None => run::load(cluster, &reporter).await.map(|(project, scenarios)| (Arc::new(project), scenarios, true))?,
+        None => run::load(cluster, &reporter)
+            .await
+            .map(|(project, scenarios)| (Arc::new(project), scenarios, true))?,
     };
     changes.follow(&project, &scenarios);
 
     let mut suite = Suite::new(&project, scenarios, options)?;
-    let is_changed = |file: &PathBuf| file.canonicalize().is_ok_and(|file| changed.contains(&file));
-    let files: BTreeSet<_> = suite.chosen.iter().map(|scenario| scenario.file.clone()).collect();
+    let is_changed = |file: &PathBuf| {
+        file.canonicalize()
+            .is_ok_and(|file| changed.contains(&file))
+    };
+    let files: BTreeSet<_> = suite
+        .chosen
+        .iter()
+        .map(|scenario| scenario.file.clone())
+        .collect();
     let touched: BTreeSet<_> = files.into_iter().filter(is_changed).collect();
     // Any other changed file may be a fixture of any scenario.
     if !rebuild && touched.len() == changed.len() && !touched.is_empty() {
-        suite.chosen.retain(|scenario| touched.contains(&scenario.file));
+        suite
+            .chosen
+            .retain(|scenario| touched.contains(&scenario.file));
     }
 
     reporter.begin(project.config.kubernetes.to_string());

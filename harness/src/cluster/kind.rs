@@ -18,7 +18,9 @@ use crate::{
 
 const CONFIG_FILE: &str = "kind-config.yaml";
 /// Node images that the kind project has published.
-const NODES: [&str; 7] = ["1.29.14", "1.30.13", "1.31.14", "1.32.11", "1.33.7", "1.34.3", "1.35.0"];
+const NODES: [&str; 7] = [
+    "1.29.14", "1.30.13", "1.31.14", "1.32.11", "1.33.7", "1.34.3", "1.35.0",
+];
 /// The second try is for a container that was still being created at the first.
 const DELETE: &str = r#"for _ in 1 2; do kind delete cluster --name "$1" --kubeconfig /dev/null/none; sleep 3; done"#;
 
@@ -32,39 +34,77 @@ pub struct Made {
 async fn kind(arguments: &[&str], folder: &Path) -> Result<String, Error> {
     let mut command = Command::new("kind");
     // kind would otherwise edit the user's kubeconfig and switch its current context.
-    command.args(arguments).env("KUBECONFIG", folder.join("kind.kubeconfig"));
-    Child::run(format!("`kind {}`", arguments[..2].join(" ")), &mut command, &folder.join("kind.log"))
-        .await
-        .map_err(Error::Kind)
+    command
+        .args(arguments)
+        .env("KUBECONFIG", folder.join("kind.kubeconfig"));
+    Child::run(
+        format!("`kind {}`", arguments[..2].join(" ")),
+        &mut command,
+        &folder.join("kind.log"),
+    )
+    .await
+    .map_err(Error::Kind)
 }
 
 fn node_image(version: Version) -> String {
-    let known = NODES.into_iter().find(|node| version.accepts(node)).map(str::to_owned);
-    format!("kindest/node:v{}", known.unwrap_or(format!("1.{}.{}", version.minor, version.patch.unwrap_or(0))))
+    let known = NODES
+        .into_iter()
+        .find(|node| version.accepts(node))
+        .map(str::to_owned);
+    format!(
+        "kindest/node:v{}",
+        known.unwrap_or(format!(
+            "1.{}.{}",
+            version.minor,
+            version.patch.unwrap_or(0)
+        ))
+    )
 }
 
 pub async fn start(config: &Config, folder: &Path) -> Result<Cluster, Error> {
     let clusters = kind(&["get", "clusters"], folder).await?;
-    let (name, owned) =
-        if let Some(name) = config.cluster.clone().filter(|name| clusters.lines().any(|line| line == name)) {
-            (name, Owned::Nothing)
-        } else {
-            // Under the configured name, another run would borrow this cluster and then lose it.
-            let name = format!("admitkit-{}", random_word(8));
-            let janitor = Mutex::new(Janitor::new(DELETE, &[name.as_ref()])?);
-            let image = config.image.clone().unwrap_or_else(|| node_image(config.kubernetes));
-            let file = config.root.join(CONFIG_FILE).to_string_lossy().into_owned();
-            let mut arguments = vec!["create", "cluster", "--name", &name, "--image", &image];
-            if Path::new(&file).is_file() {
-                arguments.extend(["--config", &file]);
-            }
-            kind(&arguments, folder).await?;
-            (name.clone(), Owned::Kind(Made { name, folder: folder.to_owned(), janitor }.into()))
-        };
+    let (name, owned) = if let Some(name) = config
+        .cluster
+        .clone()
+        .filter(|name| clusters.lines().any(|line| line == name))
+    {
+        (name, Owned::Nothing)
+    } else {
+        // Under the configured name, another run would borrow this cluster and then lose it.
+        let name = format!("admitkit-{}", random_word(8));
+        let janitor = Mutex::new(Janitor::new(DELETE, &[name.as_ref()])?);
+        let image = config
+            .image
+            .clone()
+            .unwrap_or_else(|| node_image(config.kubernetes));
+        let file = config.root.join(CONFIG_FILE).to_string_lossy().into_owned();
+        let mut arguments = vec!["create", "cluster", "--name", &name, "--image", &image];
+        if Path::new(&file).is_file() {
+            arguments.extend(["--config", &file]);
+        }
+        kind(&arguments, folder).await?;
+        (
+            name.clone(),
+            Owned::Kind(
+                Made {
+                    name,
+                    folder: folder.to_owned(),
+                    janitor,
+                }
+                .into(),
+            ),
+        )
+    };
     let file = folder.join("kind.kubeconfig");
     kind(&["export", "kubeconfig", "--name", &name], folder).await?;
-    let kubeconfig = Kubeconfig::read_from(file).map_err(|error| api::Error::Configure(error.into()))?;
-    let cluster = Cluster::new(Access::from_kubeconfig(&kubeconfig, None)?, routes(&name, folder).await, owned).await?;
+    let kubeconfig =
+        Kubeconfig::read_from(file).map_err(|error| api::Error::Configure(error.into()))?;
+    let cluster = Cluster::new(
+        Access::from_kubeconfig(&kubeconfig, None)?,
+        routes(&name, folder).await,
+        owned,
+    )
+    .await?;
     if cluster.is_ours {
         first_answer(&cluster.api).await?;
         fully_started(&cluster.api).await?;
@@ -76,20 +116,36 @@ pub async fn routes(name: &str, folder: &Path) -> Vec<Route> {
     let mut printed = String::new();
     for engine in ["docker", "podman"] {
         let mut command = Command::new(engine);
-        command.args(["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}", "--"]);
-        if let Ok(gateways) =
-            Child::run(engine, command.arg(format!("{name}-control-plane")), &folder.join("engine.log")).await
+        command.args([
+            "inspect",
+            "--format",
+            "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}",
+            "--",
+        ]);
+        if let Ok(gateways) = Child::run(
+            engine,
+            command.arg(format!("{name}-control-plane")),
+            &folder.join("engine.log"),
+        )
+        .await
         {
             printed = gateways;
             break;
         }
     }
-    Route::from_container(printed.split_whitespace().filter_map(|word| word.parse().ok()))
+    Route::from_container(
+        printed
+            .split_whitespace()
+            .filter_map(|word| word.parse().ok()),
+    )
 }
 
 impl Made {
     pub async fn stop(&self) {
-        if kind(&["delete", "cluster", "--name", &self.name], &self.folder).await.is_ok() {
+        if kind(&["delete", "cluster", "--name", &self.name], &self.folder)
+            .await
+            .is_ok()
+        {
             lock(&self.janitor).dismiss();
         }
     }

@@ -46,8 +46,11 @@ const FLAGS: [&str; 16] = [
     "--etcd-count-metric-poll-period=0",
 ];
 /// Many scenarios at once would otherwise get 429.
-const NO_THROTTLING: [&str; 3] =
-    ["--enable-priority-and-fairness=false", "--max-requests-inflight=0", "--max-mutating-requests-inflight=0"];
+const NO_THROTTLING: [&str; 3] = [
+    "--enable-priority-and-fairness=false",
+    "--max-requests-inflight=0",
+    "--max-mutating-requests-inflight=0",
+];
 /// A larger seed takes longer to write than the API server takes to load, so the server waits for it.
 const LARGEST_CONCURRENT_SEED: usize = 2 << 20;
 
@@ -63,36 +66,78 @@ pub struct ControlPlane {
     _port: Port,
 }
 
-pub async fn start(config: &Config, folder: &Path, authority: &Authority, foundation: &str) -> Result<Cluster, Error> {
+pub async fn start(
+    config: &Config,
+    folder: &Path,
+    authority: &Authority,
+    foundation: &str,
+) -> Result<Cluster, Error> {
     let find = |tool| binaries::find(tool, config.kubernetes);
     let (etcd, program) = tokio::try_join!(find(Tool::Etcd), find(Tool::ApiServer))?;
     let controller_manager =
-        OptionFuture::from(config.controllers.then(|| find(Tool::ControllerManager))).await.transpose()?;
+        OptionFuture::from(config.controllers.then(|| find(Tool::ControllerManager)))
+            .await
+            .transpose()?;
     let etcd = Etcd::start(&etcd, folder)?;
     let port = Port::reserve()?;
     let access = write_credentials(folder, authority, port.number)?;
 
     let mut flags = FLAGS.to_vec();
-    if !config.api_server_args.iter().any(|flag| flag.starts_with("--enable-priority-and-fairness")) {
+    if !config
+        .api_server_args
+        .iter()
+        .any(|flag| flag.starts_with("--enable-priority-and-fairness"))
+    {
         flags.extend(NO_THROTTLING);
     }
     flags.extend(config.api_server_args.iter().map(String::as_str));
     let binary = fs::metadata(&program)?;
-    let identity =
-        format!("{} {} {} {} {flags:?}", program.display(), binary.len(), binary.mtime(), binary.mtime_nsec());
-    let (bare, foundation) = (Seed::named(&identity), Seed::named(&format!("{identity} {foundation}")));
-    let stored = foundation.load().map(|keys| (keys, true)).or_else(|| Some((bare.load()?, false)));
-    let has_foundation = stored.as_ref().is_some_and(|(_, has_foundation)| *has_foundation);
+    let identity = format!(
+        "{} {} {} {} {flags:?}",
+        program.display(),
+        binary.len(),
+        binary.mtime(),
+        binary.mtime_nsec()
+    );
+    let (bare, foundation) = (
+        Seed::named(&identity),
+        Seed::named(&format!("{identity} {foundation}")),
+    );
+    let stored = foundation
+        .load()
+        .map(|keys| (keys, true))
+        .or_else(|| Some((bare.load()?, false)));
+    let has_foundation = stored
+        .as_ref()
+        .is_some_and(|(_, has_foundation)| *has_foundation);
 
     let mut command = Command::new(program);
-    command.args(flags).arg(format!("--secure-port={}", port.number)).current_dir(folder);
+    command
+        .args(flags)
+        .arg(format!("--secure-port={}", port.number))
+        .current_dir(folder);
     // Fewer collections save a tenth of the start, for twice the memory.
     command.env("GOGC", std::env::var_os("GOGC").unwrap_or("400".into()));
     // The server dials itself dozens of times as it starts, and nobody reads its heap profile. Later settings win.
-    command.env("GODEBUG", format!("tlsmlkem=0,memprofilerate=0,{}", std::env::var("GODEBUG").unwrap_or_default()));
-    let mut spawn = || Child::spawn("kube-apiserver", &mut command, &folder.join("kube-apiserver.log"));
-    let early =
-        stored.as_ref().is_none_or(|(keys, _)| keys.len() <= LARGEST_CONCURRENT_SEED).then(&mut spawn).transpose()?;
+    command.env(
+        "GODEBUG",
+        format!(
+            "tlsmlkem=0,memprofilerate=0,{}",
+            std::env::var("GODEBUG").unwrap_or_default()
+        ),
+    );
+    let mut spawn = || {
+        Child::spawn(
+            "kube-apiserver",
+            &mut command,
+            &folder.join("kube-apiserver.log"),
+        )
+    };
+    let early = stored
+        .as_ref()
+        .is_none_or(|(keys, _)| keys.len() <= LARGEST_CONCURRENT_SEED)
+        .then(&mut spawn)
+        .transpose()?;
     let is_seeded = match stored {
         Some((keys, _)) => etcd.fill(keys).await?,
         None => false,
@@ -110,7 +155,9 @@ pub async fn start(config: &Config, folder: &Path, authority: &Authority, founda
         _port: port,
     };
     let cluster = Cluster::new(access, vec![Route::loopback()], Owned::Local(plane.into())).await?;
-    let Owned::Local(plane) = &cluster.owned else { unreachable!("it was just made so") };
+    let Owned::Local(plane) = &cluster.owned else {
+        unreachable!("it was just made so")
+    };
     let ready = async {
         first_answer(&cluster.api).await?;
         if !is_seeded {
@@ -123,11 +170,17 @@ pub async fn start(config: &Config, folder: &Path, authority: &Authority, founda
         exit = plane.exit() => return Err(exit.into()),
         ready = ready => ready?,
     }
-    Ok(Cluster { is_preloaded: is_seeded && has_foundation, ..cluster })
+    Ok(Cluster {
+        is_preloaded: is_seeded && has_foundation,
+        ..cluster
+    })
 }
 
 fn write_credentials(folder: &Path, authority: &Authority, port: u16) -> Result<Access, Error> {
-    let (server, admin) = (authority.server([])?, authority.client(api::USER, "system:masters")?);
+    let (server, admin) = (
+        authority.server([])?,
+        authority.client(api::USER, "system:masters")?,
+    );
     let accounts = pki::key()?;
     for (name, pem) in [
         ("ca.crt", authority.pem()),
@@ -155,14 +208,24 @@ impl ControlPlane {
     /// No seed can hold this run's authority, and the server might publish it only after a webhook has looked for it.
     pub async fn publish_authority(&self, api: &Api) -> Result<(), api::Error> {
         let data = json!({"client-ca-file": self.authority});
-        let published = json!({"metadata": {"name": "extension-apiserver-authentication"}, "data": data});
+        let published =
+            json!({"metadata": {"name": "extension-apiserver-authentication"}, "data": data});
         // The server may have been first. A policy that lacks its parameter refuses this, as it does the server's own write.
-        api.send(Request::post("/api/v1/namespaces/kube-system/configmaps", &published)).await.map(drop)
+        api.send(Request::post(
+            "/api/v1/namespaces/kube-system/configmaps",
+            &published,
+        ))
+        .await
+        .map(drop)
     }
 
     pub async fn start_controllers(&self, cluster: &Cluster) -> Result<(), Error> {
-        let Some(program) = &self.controller_manager else { return Ok(()) };
-        cluster.access.write(&self.folder.join("controllers.kubeconfig"))?;
+        let Some(program) = &self.controller_manager else {
+            return Ok(());
+        };
+        cluster
+            .access
+            .write(&self.folder.join("controllers.kubeconfig"))?;
         let mut command = Command::new(program);
         command.current_dir(&self.folder).args([
             "--kubeconfig=controllers.kubeconfig",
@@ -172,7 +235,11 @@ impl ControlPlane {
             "--kube-api-qps=1000",
             "--kube-api-burst=1000",
         ]);
-        let child = Child::spawn("kube-controller-manager", &mut command, &self.folder.join("controllers.log"))?;
+        let child = Child::spawn(
+            "kube-controller-manager",
+            &mut command,
+            &self.folder.join("controllers.log"),
+        )?;
         let child = self.controllers.get_or_init(|| child);
 
         // An object whose owner never existed goes as soon as the collector works.
@@ -188,11 +255,15 @@ impl ControlPlane {
     }
 
     fn children(&self) -> impl Iterator<Item = &Child> {
-        [&self.etcd.process, &self.server].into_iter().chain(self.controllers.get())
+        [&self.etcd.process, &self.server]
+            .into_iter()
+            .chain(self.controllers.get())
     }
 
     pub async fn exit(&self) -> Exit {
-        futures::future::select_all(self.children().map(|child| Box::pin(child.watch().exit()))).await.0
+        futures::future::select_all(self.children().map(|child| Box::pin(child.watch().exit())))
+            .await
+            .0
     }
 
     pub fn tail(&self) -> Tail {

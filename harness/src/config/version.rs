@@ -20,15 +20,24 @@ pub struct Version {
 
 impl Default for Version {
     fn default() -> Self {
-        Self { minor: 34, patch: None }
+        Self {
+            minor: 34,
+            patch: None,
+        }
     }
 }
 
 impl Version {
     /// Whether a full version, such as `v1.34.1+k3s1`, is this one.
     pub fn accepts(self, full: &str) -> bool {
-        let found = full.split(['+', '-']).next().unwrap_or_default().parse::<Self>();
-        found.is_ok_and(|found| found.minor == self.minor && (self.patch.is_none() || self.patch == found.patch))
+        let found = full
+            .split(['+', '-'])
+            .next()
+            .unwrap_or_default()
+            .parse::<Self>();
+        found.is_ok_and(|found| {
+            found.minor == self.minor && (self.patch.is_none() || self.patch == found.patch)
+        })
     }
 }
 
@@ -36,12 +45,20 @@ impl FromStr for Version {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let numbers: Result<Vec<u32>, _> = text.trim().trim_start_matches('v').split('.').map(str::parse).collect();
+        let numbers: Result<Vec<u32>, _> = text
+            .trim()
+            .trim_start_matches('v')
+            .split('.')
+            .map(str::parse)
+            .collect();
         match numbers.as_deref() {
-            Ok([1, minor, patch @ ..]) if patch.len() <= 1 && *minor >= OLDEST_MINOR => {
-                Ok(Self { minor: *minor, patch: patch.first().copied() })
-            }
-            _ => Err(format!("{text:?} is not a Kubernetes version from 1.{OLDEST_MINOR} on, such as \"1.34\"")),
+            Ok([1, minor, patch @ ..]) if patch.len() <= 1 && *minor >= OLDEST_MINOR => Ok(Self {
+                minor: *minor,
+                patch: patch.first().copied(),
+            }),
+            _ => Err(format!(
+                "{text:?} is not a Kubernetes version from 1.{OLDEST_MINOR} on, such as \"1.34\""
+            )),
         }
     }
 }

@@ -11,10 +11,19 @@ pub fn nodes(value: &Value) -> Vec<(String, &Value)> {
     while let Some((pointer, node)) = found.get(next).cloned() {
         match node {
             Value::Object(fields) => {
-                found.extend(fields.iter().map(|(key, field)| (format!("{pointer}/{}", escape(key)), field)));
+                found.extend(
+                    fields
+                        .iter()
+                        .map(|(key, field)| (format!("{pointer}/{}", escape(key)), field)),
+                );
             }
             Value::Array(items) => {
-                found.extend(items.iter().enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)));
+                found.extend(
+                    items
+                        .iter()
+                        .enumerate()
+                        .map(|(index, item)| (format!("{pointer}/{index}"), item)),
+                );
             }
             _ => {}
         }
@@ -33,18 +42,27 @@ pub fn edited(value: &Value, pointer: &str, new: Option<Value>) -> Option<Value>
         None => serde_json::json!([{"op": "remove", "path": pointer}]),
     };
     let mut value = value.clone();
-    json_patch::patch(&mut value, &serde_json::from_value::<json_patch::Patch>(operation).ok()?).ok()?;
+    json_patch::patch(
+        &mut value,
+        &serde_json::from_value::<json_patch::Patch>(operation).ok()?,
+    )
+    .ok()?;
     Some(value)
 }
 
 /// The least that holds what `value` has at `pointer`, or null for its absence, for an `expect.object`.
 pub fn excerpt(value: &Value, pointer: &str) -> Value {
-    let Some((key, rest)) = pointer.strip_prefix('/').map(|path| path.split_at(path.find('/').unwrap_or(path.len())))
+    let Some((key, rest)) = pointer
+        .strip_prefix('/')
+        .map(|path| path.split_at(path.find('/').unwrap_or(path.len())))
     else {
         return value.clone();
     };
     let key = unescape(key);
-    match (value, key.parse::<usize>().ok().and_then(|index| value.get(index))) {
+    match (
+        value,
+        key.parse::<usize>().ok().and_then(|index| value.get(index)),
+    ) {
         (Value::Array(_), Some(item)) if !item.text("/name").is_empty() && !rest.is_empty() => {
             let mut part = excerpt(item, rest);
             part["name"] = item["name"].clone();

@@ -18,15 +18,25 @@ pub async fn second_pass(session: &Session, call: &Call) -> Option<(Call, String
         strip_server_metadata(object);
         session.redactor.object(object, &Value::Null);
     }
-    let pointer = json_patch::diff(&first, &second).first()?.path().to_string();
+    let pointer = json_patch::diff(&first, &second)
+        .first()?
+        .path()
+        .to_string();
     Some((again, pointer))
 }
 
 /// The scenario step that sends a replayed call's object, and expects the value at `pointer` to stay.
 pub fn keeping(session: &Session, action: &Action, replayed: &Call, pointer: &str) -> Step {
     let object = portable(replayed.object(), session);
-    let verb = if replayed.operation() == "CREATE" { Verb::Create } else { Verb::Update };
-    let expect = Expect { object: Some(excerpt(&object, pointer)), ..Expect::default() };
+    let verb = if replayed.operation() == "CREATE" {
+        Verb::Create
+    } else {
+        Verb::Update
+    };
+    let expect = Expect {
+        object: Some(excerpt(&object, pointer)),
+        ..Expect::default()
+    };
     expecting(
         Action {
             verb,

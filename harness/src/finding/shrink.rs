@@ -20,19 +20,31 @@ const NEVER_DROPPED: [&str; 3] = ["/apiVersion", "/kind", "/metadata"];
 /// How the scenario's last step, and only that, fails through the fault of a hook or policy.
 async fn symptom(environment: &Arc<Running>, scenario: &Scenario) -> Result<Option<String>, Error> {
     environment.revive().await?;
-    let Some((last, earlier)) = scenario.steps.split_last() else { return Ok(None) };
+    let Some((last, earlier)) = scenario.steps.split_last() else {
+        return Ok(None);
+    };
     let work = async |session: &mut Session| {
         if !set_up(session, scenario, earlier.len()).await? {
             return Ok(None);
         }
         if last.expect.outcome == Outcome::Allowed {
-            let unhooked =
-                Step { action: Action { bypass: true, dry_run: true, ..last.action.clone() }, ..last.clone() };
-            if !matches!(unless_mistaken(runner::play_step(session, &unhooked).await)?, Some((_, None))) {
+            let unhooked = Step {
+                action: Action {
+                    bypass: true,
+                    dry_run: true,
+                    ..last.action.clone()
+                },
+                ..last.clone()
+            };
+            if !matches!(
+                unless_mistaken(runner::play_step(session, &unhooked).await)?,
+                Some((_, None))
+            ) {
                 return Ok(None);
             }
         }
-        let Some((record, Some(unmet))) = unless_mistaken(runner::play_step(session, last).await)? else {
+        let Some((record, Some(unmet))) = unless_mistaken(runner::play_step(session, last).await)?
+        else {
             return Ok(None);
         };
         let broken = record.calls.iter().filter_map(|call| match &call.verdict {
@@ -47,7 +59,15 @@ async fn symptom(environment: &Arc<Running>, scenario: &Scenario) -> Result<Opti
             broken.collect::<Vec<_>>()
         ))))
     };
-    runner::in_turn(environment, &Scenario { serial: true, ..scenario.clone() }, work).await
+    runner::in_turn(
+        environment,
+        &Scenario {
+            serial: true,
+            ..scenario.clone()
+        },
+        work,
+    )
+    .await
 }
 
 /// The smallest scenario that fails as this one does, or none if it does not fail. Its last `essential` steps stay.
@@ -57,11 +77,15 @@ pub async fn minimise(
     essential: usize,
 ) -> Result<Option<Scenario>, Error> {
     let start = Instant::now();
-    let Some(wanted) = symptom(environment, &best).await? else { return Ok(None) };
+    let Some(wanted) = symptom(environment, &best).await? else {
+        return Ok(None);
+    };
     let mut tried = 0;
     // A success leaves the earlier candidates as they were, so the search goes on from the same place.
     while start.elapsed() < SHRINK_TIME {
-        let Some(candidate) = smaller(&best, essential).nth(tried).map(|build| build()) else { break };
+        let Some(candidate) = smaller(&best, essential).nth(tried).map(|build| build()) else {
+            break;
+        };
         if symptom(environment, &candidate).await?.as_ref() == Some(&wanted) {
             best = candidate;
         } else {
@@ -83,22 +107,35 @@ fn smaller(scenario: &Scenario, essential: usize) -> impl Iterator<Item = Candid
             copy
         })
     };
-    let steps =
-        (0..scenario.steps.len() - essential).map(move |index| change(Box::new(move |s| _ = s.steps.remove(index))));
-    let given = (0..scenario.given.len()).map(move |index| change(Box::new(move |s| _ = s.given.remove(index))));
-    let objects = scenario.all_steps().enumerate().filter_map(|(index, step)| Some((index, step.action.object()?)));
+    let steps = (0..scenario.steps.len() - essential)
+        .map(move |index| change(Box::new(move |s| _ = s.steps.remove(index))));
+    let given = (0..scenario.given.len())
+        .map(move |index| change(Box::new(move |s| _ = s.given.remove(index))));
+    let objects = scenario
+        .all_steps()
+        .enumerate()
+        .filter_map(|(index, step)| Some((index, step.action.object()?)));
     let fields = objects.flat_map(move |(index, object)| {
-        let nodes = nodes(object).into_iter().skip(1).filter(|(pointer, _)| !NEVER_DROPPED.contains(&pointer.as_str()));
+        let nodes = nodes(object)
+            .into_iter()
+            .skip(1)
+            .filter(|(pointer, _)| !NEVER_DROPPED.contains(&pointer.as_str()));
         let edits = nodes.flat_map(|(pointer, node)| {
             let shorter = node
                 .as_str()
                 .filter(|text| text.len() > 24)
                 .map(|text| Some(text[..text.floor_char_boundary(text.len() / 2)].into()));
-            [Some(None), shorter].into_iter().flatten().map(move |new| (pointer.clone(), new))
+            [Some(None), shorter]
+                .into_iter()
+                .flatten()
+                .map(move |new| (pointer.clone(), new))
         });
         edits.map(move |(pointer, new)| {
             change(Box::new(move |s| {
-                let step = s.all_steps_mut().nth(index).map(|step| &mut step.action.subject);
+                let step = s
+                    .all_steps_mut()
+                    .nth(index)
+                    .map(|step| &mut step.action.subject);
                 if let Some(Subject::Object(object)) = step {
                     *object = edited(object, &pointer, new).unwrap_or_default();
                 }

@@ -28,18 +28,35 @@ pub struct Generator<'a> {
 
 impl<'a> Generator<'a> {
     pub fn new(target: &'a Target, random: Rng) -> Self {
-        let mut seen: Vec<_> = target.examples.iter().flat_map(nodes).filter_map(|(_, node)| node.as_str()).collect();
+        let mut seen: Vec<_> = target
+            .examples
+            .iter()
+            .flat_map(nodes)
+            .filter_map(|(_, node)| node.as_str())
+            .collect();
         seen.sort_unstable();
         seen.dedup();
-        Self { target, random, values: Values::new(seen) }
+        Self {
+            target,
+            random,
+            values: Values::new(seen),
+        }
     }
 
     /// A request, and the stored object that it is about.
-    pub fn case<'s>(&mut self, stored: &'s [(Action, Value)]) -> (Action, Option<&'s (Action, Value)>) {
-        let verb = self.random.choice(&self.target.verbs).copied().unwrap_or_default();
+    pub fn case<'s>(
+        &mut self,
+        stored: &'s [(Action, Value)],
+    ) -> (Action, Option<&'s (Action, Value)>) {
+        let verb = self
+            .random
+            .choice(&self.target.verbs)
+            .copied()
+            .unwrap_or_default();
         // A delete has nothing to vary, so a few are enough.
         let is_wanted = verb == Verb::Update
-            || (verb == Verb::Delete && (self.random.u8(..10) == 0 || self.target.verbs.len() == 1));
+            || (verb == Verb::Delete
+                && (self.random.u8(..10) == 0 || self.target.verbs.len() == 1));
         let Some(chosen) = self.random.choice(stored).filter(|_| is_wanted) else {
             let mut object = self.object();
             let named = if self.random.u8(..10) == 0 {
@@ -51,12 +68,18 @@ impl<'a> Generator<'a> {
             return (Action::on(Verb::Create, Subject::Object(object)), None);
         };
         let subject = if verb == Verb::Delete {
-            Subject::Named { kind: self.target.resource.full_name(), name: chosen.1.name().to_owned() }
+            Subject::Named {
+                kind: self.target.resource.full_name(),
+                name: chosen.1.name().to_owned(),
+            }
         } else {
             // The stored form, since some kinds refuse an update that lacks what the server filled in.
             let mut object = chosen.1.clone();
             crate::object::strip_server_metadata(&mut object);
-            json_patch::merge(&mut object, &json!({"metadata": {"namespace": null}, "status": null}));
+            json_patch::merge(
+                &mut object,
+                &json!({"metadata": {"namespace": null}, "status": null}),
+            );
             self.vary(&mut object);
             Subject::Object(object)
         };
@@ -72,8 +95,17 @@ impl<'a> Generator<'a> {
 
     /// Without a name.
     fn object(&mut self) -> Value {
-        let Target { resource, schema, examples, .. } = self.target;
-        let mut object = match self.random.choice(examples).filter(|_| self.random.u8(..10) > 0) {
+        let Target {
+            resource,
+            schema,
+            examples,
+            ..
+        } = self.target;
+        let mut object = match self
+            .random
+            .choice(examples)
+            .filter(|_| self.random.u8(..10) > 0)
+        {
             Some(example) => example.clone(),
             None => self.generate(schema, "", 0).unwrap_or(json!({})),
         };
@@ -89,13 +121,20 @@ impl<'a> Generator<'a> {
     fn vary(&mut self, object: &mut Value) {
         for _ in 0..self.random.usize(1..=3) {
             if self.random.u8(..8) == 0 {
-                let key = if self.random.bool() { "labels" } else { "annotations" };
+                let key = if self.random.bool() {
+                    "labels"
+                } else {
+                    "annotations"
+                };
                 let mut labels = object["metadata"][key]
                     .as_object()
                     .cloned()
                     .filter(|_| self.random.u8(..4) > 0)
                     .unwrap_or_default();
-                labels.extend((0..self.random.usize(..3)).map(|_| (self.label_key(), name(&mut self.random).into())));
+                labels.extend(
+                    (0..self.random.usize(..3))
+                        .map(|_| (self.label_key(), name(&mut self.random).into())),
+                );
                 object["metadata"][key] = labels.into();
             } else {
                 self.change(object, &self.target.schema, "", 0);
@@ -112,7 +151,10 @@ impl<'a> Generator<'a> {
             let referred = schema["$ref"]
                 .as_str()
                 .and_then(|reference| self.target.document.pointer(reference.strip_prefix('#')?));
-            match referred.or(schema["allOf"].get(0).filter(|_| schema.get("type").is_none())) {
+            match referred.or(schema["allOf"]
+                .get(0)
+                .filter(|_| schema.get("type").is_none()))
+            {
                 Some(next) => schema = next,
                 None => return schema,
             }
@@ -126,23 +168,37 @@ impl<'a> Generator<'a> {
             Value::Object(fields) if depth == 0 || self.random.u8(..12) > 0 => {
                 let is_free = |key: &&String| depth > 0 || !FIXED.contains(&key.as_str());
                 let present: Vec<_> = fields.keys().filter(is_free).cloned().collect();
-                let declared: Vec<_> =
-                    schema["properties"].as_object().into_iter().flat_map(Map::keys).filter(is_free).cloned().collect();
-                let pool = if declared.is_empty() || (!present.is_empty() && self.random.u8(..4) > 0) {
-                    present
-                } else {
-                    declared
+                let declared: Vec<_> = schema["properties"]
+                    .as_object()
+                    .into_iter()
+                    .flat_map(Map::keys)
+                    .filter(is_free)
+                    .cloned()
+                    .collect();
+                let pool =
+                    if declared.is_empty() || (!present.is_empty() && self.random.u8(..4) > 0) {
+                        present
+                    } else {
+                        declared
+                    };
+                let Some(key) = self.random.choice(pool) else {
+                    return;
                 };
-                let Some(key) = self.random.choice(pool) else { return };
-                let field = schema["properties"]
-                    .get(&key)
-                    .or(schema.get("additionalProperties").filter(|values| values.is_object()));
-                let is_required = schema.texts("/required").any(|required| required == key) || depth == 0;
+                let field = schema["properties"].get(&key).or(schema
+                    .get("additionalProperties")
+                    .filter(|values| values.is_object()));
+                let is_required =
+                    schema.texts("/required").any(|required| required == key) || depth == 0;
                 match (fields.get_mut(&key), field) {
-                    (Some(_), _) if !is_required && self.random.u8(..6) == 0 => _ = fields.remove(&key),
+                    (Some(_), _) if !is_required && self.random.u8(..6) == 0 => {
+                        _ = fields.remove(&key)
+                    }
                     (Some(value), Some(field)) => self.change(value, field, &key, depth + 1),
                     (None, Some(field)) => {
-                        fields.extend(self.generate(field, &key, depth + 1).map(|value| (key, value)));
+                        fields.extend(
+                            self.generate(field, &key, depth + 1)
+                                .map(|value| (key, value)),
+                        );
                     }
                     (_, None) => {}
                 }
@@ -155,7 +211,10 @@ impl<'a> Generator<'a> {
                     _ => self.change(&mut items[index], &schema["items"], key, depth + 1),
                 }
             }
-            _ => self.generate(schema, key, depth).into_iter().for_each(|new| *value = new),
+            _ => self
+                .generate(schema, key, depth)
+                .into_iter()
+                .for_each(|new| *value = new),
         }
     }
 
@@ -167,32 +226,55 @@ impl<'a> Generator<'a> {
                 // About one or two optional fields, however many there are.
                 let odds = properties.len().max(3) * 2 / 3;
                 let mut fields = Map::new();
-                for (key, field) in properties.iter().filter(|(key, _)| depth > 0 || !FIXED.contains(&key.as_str())) {
+                for (key, field) in properties
+                    .iter()
+                    .filter(|(key, _)| depth > 0 || !FIXED.contains(&key.as_str()))
+                {
                     let is_required = schema.texts("/required").any(|required| required == key);
                     if is_required
                         || (depth < DEEPEST
-                            && (REALLY_REQUIRED.contains(&key.as_str()) || self.random.usize(..odds) == 0))
+                            && (REALLY_REQUIRED.contains(&key.as_str())
+                                || self.random.usize(..odds) == 0))
                     {
-                        fields.extend(self.generate(field, key, depth + 1).map(|value| (key.clone(), value)));
+                        fields.extend(
+                            self.generate(field, key, depth + 1)
+                                .map(|value| (key.clone(), value)),
+                        );
                     }
                 }
                 Some(fields.into())
             }
             ("object", None) => {
-                let values = schema.get("additionalProperties").filter(|values| values.is_object());
-                let count = if values.is_some() { self.random.usize(..room) } else { 0 };
+                let values = schema
+                    .get("additionalProperties")
+                    .filter(|values| values.is_object());
+                let count = if values.is_some() {
+                    self.random.usize(..room)
+                } else {
+                    0
+                };
                 let entry = |_| {
                     let resources = matches!(key, "limits" | "requests")
                         .then(|| if self.random.bool() { "cpu" } else { "memory" }.to_owned());
-                    Some((resources.unwrap_or_else(|| self.label_key()), self.generate(values?, "name", depth + 1)?))
+                    Some((
+                        resources.unwrap_or_else(|| self.label_key()),
+                        self.generate(values?, "name", depth + 1)?,
+                    ))
                 };
                 Some(Value::Object((0..count).filter_map(entry).collect()))
             }
             ("array", _) => {
-                let least = schema["minItems"].as_u64().unwrap_or((key == "containers").into());
-                let count =
-                    (self.random.usize(..room) as u64).max(least).min(schema["maxItems"].as_u64().unwrap_or(u64::MAX));
-                Some((0..count).filter_map(|_| self.generate(&schema["items"], key, depth + 1)).collect())
+                let least = schema["minItems"]
+                    .as_u64()
+                    .unwrap_or((key == "containers").into());
+                let count = (self.random.usize(..room) as u64)
+                    .max(least)
+                    .min(schema["maxItems"].as_u64().unwrap_or(u64::MAX));
+                Some(
+                    (0..count)
+                        .filter_map(|_| self.generate(&schema["items"], key, depth + 1))
+                        .collect(),
+                )
             }
             _ => self.values.scalar(&mut self.random, schema, key),
         }

@@ -22,14 +22,26 @@ struct Open {
 
 impl Open {
     fn new(line: Option<usize>, is_map: bool) -> Self {
-        Self { lines: Lines { line, ..Lines::default() }, is_map, key: None }
+        Self {
+            lines: Lines {
+                line,
+                ..Lines::default()
+            },
+            is_map,
+            key: None,
+        }
     }
 
     fn add(&mut self, node: Lines, text: &str) {
         match self.key.take() {
             Some((key, line)) => _ = self.lines.below.insert(key, Lines { line, ..node }),
             None if self.is_map => self.key = Some((text.to_owned(), node.line)),
-            None => _ = self.lines.below.insert(self.lines.below.len().to_string(), node),
+            None => {
+                _ = self
+                    .lines
+                    .below
+                    .insert(self.lines.below.len().to_string(), node)
+            }
         }
     }
 }
@@ -38,10 +50,17 @@ impl Lines {
     pub fn of(text: &str) -> Self {
         let (mut current, mut outer) = (Open::new(None, false), Vec::new());
         for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-            let leaf = Self { line: Some(span.start.line()), ..Self::default() };
+            let leaf = Self {
+                line: Some(span.start.line()),
+                ..Self::default()
+            };
             match event {
-                Event::MappingStart { .. } => outer.push(std::mem::replace(&mut current, Open::new(leaf.line, true))),
-                Event::SequenceStart { .. } => outer.push(std::mem::replace(&mut current, Open::new(leaf.line, false))),
+                Event::MappingStart { .. } => {
+                    outer.push(std::mem::replace(&mut current, Open::new(leaf.line, true)))
+                }
+                Event::SequenceStart { .. } => {
+                    outer.push(std::mem::replace(&mut current, Open::new(leaf.line, false)))
+                }
                 Event::Scalar { value, .. } => current.add(leaf, &value),
                 Event::Alias { .. } => current.add(leaf, ""),
                 Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
@@ -59,7 +78,9 @@ impl Lines {
     pub fn find(&self, document: usize, path: &[String]) -> Option<usize> {
         let mut found = self.below.get(&document.to_string())?;
         for key in path {
-            let Some(below) = found.below.get(key) else { break };
+            let Some(below) = found.below.get(key) else {
+                break;
+            };
             found = below;
         }
         found.line

@@ -87,7 +87,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
                 Ok(vec![T::deserialize(text.into_deserializer())?])
             }
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Vec<T>, A::Error> {
-                Ok(vec![T::deserialize(value::MapAccessDeserializer::new(map))?])
+                Ok(vec![T::deserialize(value::MapAccessDeserializer::new(
+                    map,
+                ))?])
             }
             fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
                 Vec::deserialize(value::SeqAccessDeserializer::new(items))

@@ -10,7 +10,10 @@ use crate::object::escape;
 const MOST_MISTAKES: usize = 20;
 
 /// What is left of the document without its mistakes, which go to `problems`.
-pub fn typed<T: DeserializeOwned>(Document { mut value, place }: Document, problems: &mut Problems) -> Option<T> {
+pub fn typed<T: DeserializeOwned>(
+    Document { mut value, place }: Document,
+    problems: &mut Problems,
+) -> Option<T> {
     let mut removed: Vec<Vec<String>> = Vec::new();
     while removed.len() < MOST_MISTAKES {
         let error = match serde_path_to_error::deserialize(&value) {
@@ -19,15 +22,25 @@ pub fn typed<T: DeserializeOwned>(Document { mut value, place }: Document, probl
         };
         let path: Vec<_> = error.path().iter().filter_map(key).collect();
         let message = error.inner().to_string();
-        let follows_removal =
-            message.starts_with("missing field") && removed.iter().any(|gone| gone.starts_with(&path));
+        let follows_removal = message.starts_with("missing field")
+            && removed.iter().any(|gone| gone.starts_with(&path));
         if !follows_removal {
-            let written = as_written(&path, &removed).iter().fold(place.clone(), |place, key| place.at(key));
+            let written = as_written(&path, &removed)
+                .iter()
+                .fold(place.clone(), |place, key| place.at(key));
             problems.add(explain(written.problem(message), &path));
         }
-        let pointer: String = path.iter().flat_map(|key| ["/".to_owned(), escape(key)]).collect();
-        json_patch::patch(&mut value, &[PatchOperation::Remove(RemoveOperation { path: pointer.parse().ok()? })])
-            .ok()?;
+        let pointer: String = path
+            .iter()
+            .flat_map(|key| ["/".to_owned(), escape(key)])
+            .collect();
+        json_patch::patch(
+            &mut value,
+            &[PatchOperation::Remove(RemoveOperation {
+                path: pointer.parse().ok()?,
+            })],
+        )
+        .ok()?;
         removed.push(path);
     }
     None
@@ -37,8 +50,12 @@ pub fn typed<T: DeserializeOwned>(Document { mut value, place }: Document, probl
 fn as_written(path: &[String], removed: &[Vec<String>]) -> Vec<String> {
     let mut path = path.to_vec();
     for (gone, list) in removed.iter().rev().filter_map(|gone| gone.split_last()) {
-        let index = path.strip_prefix(list).and_then(|rest| rest.first()?.parse::<usize>().ok());
-        if let Some(index) = index.filter(|&index| gone.parse().is_ok_and(|gone: usize| gone <= index)) {
+        let index = path
+            .strip_prefix(list)
+            .and_then(|rest| rest.first()?.parse::<usize>().ok());
+        if let Some(index) =
+            index.filter(|&index| gone.parse().is_ok_and(|gone: usize| gone <= index))
+        {
             path[list.len()] = (index + 1).to_string();
         }
     }
@@ -70,15 +87,18 @@ fn explain(mut problem: Problem, path: &[String]) -> Problem {
         ("sequence", "list"),
         ("unit value", "nothing"),
     ];
-    problem.message = words.iter().fold(original.clone(), |message, (from, to)| message.replace(from, to));
+    problem.message = words.iter().fold(original.clone(), |message, (from, to)| {
+        message.replace(from, to)
+    });
     if let Some((found, _)) = problem.message.split_once("expected struct ") {
         problem.message = format!("{found}expected a map");
     }
     if let Some(key) = path.iter().rev().find(|key| key.parse::<usize>().is_err()) {
         problem.message = format!("`{key}`: {}", problem.message);
     }
-    let is_scalar =
-        ["boolean", "integer", "floating point"].iter().any(|kind| original.contains(&format!("type: {kind}")));
+    let is_scalar = ["boolean", "integer", "floating point"]
+        .iter()
+        .any(|kind| original.contains(&format!("type: {kind}")));
     if is_scalar && (original.contains("expected a string") || original.contains("expected text")) {
         problem.help("put it in quotes; to YAML, words such as yes, no, on, y and n are booleans")
     } else {

@@ -41,9 +41,9 @@ pub fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Document>, Problem> {
-    let bytes = File::open(path)
-        .and_then(bounded)
-        .map_err(|error| Place::named(shown(path)).problem(format_args!("cannot read it: {error}")))?;
+    let bytes = File::open(path).and_then(bounded).map_err(|error| {
+        Place::named(shown(path)).problem(format_args!("cannot read it: {error}"))
+    })?;
     parse(shown(path), bytes)
 }
 
@@ -51,22 +51,41 @@ pub fn read(path: &Path) -> Result<Vec<Document>, Problem> {
 pub fn parse(name: String, bytes: Vec<u8>) -> Result<Vec<Document>, Problem> {
     let whole = Place::named(&name);
     if bytes.len() as u64 > LARGEST_FILE {
-        return Err(whole.problem(format_args!("it is larger than {} MiB", LARGEST_FILE >> 20)).help("split it"));
+        return Err(whole
+            .problem(format_args!("it is larger than {} MiB", LARGEST_FILE >> 20))
+            .help("split it"));
     }
-    let text = String::from_utf8(bytes).map_err(|_| whole.problem("it is not UTF-8 text").help("save it as UTF-8"))?;
-    let source = Arc::new(Source { name, text, ..Source::default() });
+    let text = String::from_utf8(bytes).map_err(|_| {
+        whole
+            .problem("it is not UTF-8 text")
+            .help("save it as UTF-8")
+    })?;
+    let source = Arc::new(Source {
+        name,
+        text,
+        ..Source::default()
+    });
     let mut documents = Vec::new();
     let mut size = Size::default();
     let allowance = source.text.len() * ALIAS_NODES_PER_BYTE + ALIAS_ALLOWANCE;
-    for (document, value) in serde_saphyr::iter_from_str_with_options(&source.text, options()).enumerate() {
+    for (document, value) in
+        serde_saphyr::iter_from_str_with_options(&source.text, options()).enumerate()
+    {
         let mut value: Value = value.map_err(|error| syntax(&whole, &source.text, &error))?;
-        let place = Place { source: source.clone(), document, path: Vec::new() };
+        let place = Place {
+            source: source.clone(),
+            document,
+            path: Vec::new(),
+        };
         normalize(&mut value, &mut size);
         if size.nodes > allowance {
             return Err(place.problem("its aliases expand to far more than the file holds"));
         }
         if size.nodes * size_of::<Value>() + size.maps * MAP_BYTES > MOST_MEMORY {
-            let message = format!("it would take more than {} MiB of memory", MOST_MEMORY >> 20);
+            let message = format!(
+                "it would take more than {} MiB of memory",
+                MOST_MEMORY >> 20
+            );
             return Err(whole.problem(message).help("split it"));
         }
         if !value.is_null() {
@@ -92,9 +111,16 @@ fn options() -> Options {
 }
 
 fn syntax(file: &Place, text: &str, error: &serde_saphyr::Error) -> Problem {
-    let line = error.location().and_then(|location| usize::try_from(location.line()).ok()).filter(|&line| line > 0);
+    let line = error
+        .location()
+        .and_then(|location| usize::try_from(location.line()).ok())
+        .filter(|&line| line > 0);
     let problem = file.problem(error.render_with_formatter(&UserMessageFormatter));
-    Problem { line, help: hint::for_syntax(text, line), ..problem }
+    Problem {
+        line,
+        help: hint::for_syntax(text, line),
+        ..problem
+    }
 }
 
 #[derive(Default)]
@@ -115,7 +141,10 @@ fn normalize(value: &mut Value, size: &mut Size) {
         Value::Array(items) => items.iter_mut().for_each(|item| normalize(item, size)),
         Value::String(text) => size.nodes += text.len() / size_of::<Value>(),
         Value::Number(number) if number.is_f64() => {
-            if let Some(Ok(whole)) = number.as_f64().map(|float| float.to_string().parse::<i64>()) {
+            if let Some(Ok(whole)) = number
+                .as_f64()
+                .map(|float| float.to_string().parse::<i64>())
+            {
                 *value = whole.into();
             }
         }
@@ -126,11 +155,20 @@ fn normalize(value: &mut Value, size: &mut Size) {
 /// `path` itself, or the YAML and JSON files below it, sorted and without hidden ones.
 pub fn files_in(path: &Path, blame: &Place, problems: &mut Problems) -> Vec<PathBuf> {
     let is_data = |path: &Path| {
-        path.extension()
-            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+        path.extension().is_some_and(|ending| {
+            ["yaml", "yml", "json"]
+                .iter()
+                .any(|known| ending.eq_ignore_ascii_case(known))
+        })
     };
-    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let entries = WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
+    let is_hidden = |path: &Path| {
+        path.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
     entries
         .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()))
         .filter_map(|entry| match entry {
@@ -138,13 +176,19 @@ pub fn files_in(path: &Path, blame: &Place, problems: &mut Problems) -> Vec<Path
             // An editor's lock file is a hidden link that points nowhere.
             Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => None,
             Err(error) => {
-                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
-                problems
-                    .add(blame.problem(format_args!("cannot read {}: {cause}", shown(error.path().unwrap_or(path)))));
+                let cause = error
+                    .io_error()
+                    .map_or_else(|| error.to_string(), ToString::to_string);
+                problems.add(blame.problem(format_args!(
+                    "cannot read {}: {cause}",
+                    shown(error.path().unwrap_or(path))
+                )));
                 None
             }
         })
-        .filter(|entry| !entry.file_type().is_dir() && (entry.depth() == 0 || is_data(entry.path())))
+        .filter(|entry| {
+            !entry.file_type().is_dir() && (entry.depth() == 0 || is_data(entry.path()))
+        })
         .map(walkdir::DirEntry::into_path)
         .collect()
 }

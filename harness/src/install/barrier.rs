@@ -38,12 +38,23 @@ pub struct Barrier {
 
 impl Barrier {
     pub fn new(tenancy: Option<&Tenancy>) -> Self {
-        let name = format!("admitkit{}", tenancy.map(|tenancy| format!("-{}", tenancy.id)).unwrap_or_default());
-        Self { name, labels: tenancy.map_or(json!({}), Tenancy::labels), number: Mutex::new(0) }
+        let name = format!(
+            "admitkit{}",
+            tenancy
+                .map(|tenancy| format!("-{}", tenancy.id))
+                .unwrap_or_default()
+        );
+        Self {
+            name,
+            labels: tenancy.map_or(json!({}), Tenancy::labels),
+            number: Mutex::new(0),
+        }
     }
 
     pub fn namespace(&self) -> [Document; 1] {
-        [generated(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name}}))]
+        [generated(
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name}}),
+        )]
     }
 
     pub fn admitted(&self, group: &str) -> [Document; 1] {
@@ -55,7 +66,10 @@ impl Barrier {
 
     pub fn marker(&self, group: &str, kind: &str, suffix: &str, mut body: Value) -> Value {
         let metadata = json!({"name": format!("{}{suffix}", self.name), "labels": self.labels});
-        json_patch::merge(&mut body, &json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata}));
+        json_patch::merge(
+            &mut body,
+            &json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata}),
+        );
         body
     }
 
@@ -71,18 +85,30 @@ impl Barrier {
     pub fn probe(&self, namespace: &str, number: u64) -> Request {
         let labels = json!({PROBE_LABEL: self.name, "admitkit/number": number.to_string()});
         let probe = json!({"metadata": {"name": "admitkit-probe", "labels": labels}});
-        Request::post(format!("/api/v1/namespaces/{}/configmaps", api::encode(namespace)), &probe).with("dryRun", "All")
+        Request::post(
+            format!("/api/v1/namespaces/{}/configmaps", api::encode(namespace)),
+            &probe,
+        )
+        .with("dryRun", "All")
     }
 }
 
 impl Installer {
-    pub(super) async fn write_markers(&self, markers: impl IntoIterator<Item = Value>) -> Result<(), Error> {
+    pub(super) async fn write_markers(
+        &self,
+        markers: impl IntoIterator<Item = Value>,
+    ) -> Result<(), Error> {
         let write = |marker: Value| async move {
             let resource = self.discovery().of(&marker).map_err(Error::Conflict)?;
-            let path = resource.path(&self.barrier.name, marker["metadata"]["name"].as_str().unwrap_or_default());
+            let path = resource.path(
+                &self.barrier.name,
+                marker["metadata"]["name"].as_str().unwrap_or_default(),
+            );
             Ok::<_, Error>(self.api.call(Request::apply(path, &marker)).await?)
         };
-        try_join_all(markers.into_iter().map(write).collect::<Vec<_>>()).await.map(drop)
+        try_join_all(markers.into_iter().map(write).collect::<Vec<_>>())
+            .await
+            .map(drop)
     }
 
     fn marker_hook(&self, name: &str, listener: &Listener) -> Value {
@@ -99,7 +125,12 @@ impl Installer {
     }
 
     fn registration(&self, kind: &str, hooks: &[Value]) -> Value {
-        self.barrier.marker(crate::object::ADMISSION_GROUP, kind, "", json!({"webhooks": hooks}))
+        self.barrier.marker(
+            crate::object::ADMISSION_GROUP,
+            kind,
+            "",
+            json!({"webhooks": hooks}),
+        )
     }
 
     /// Opens the tap on the first route by which the API server reaches it, and on no other.
@@ -109,19 +140,34 @@ impl Installer {
             listen(route).map_err(Error::Listen)?
         } else {
             // Under Docker Desktop the bridge's gateway is no address of this machine.
-            let mut listeners: Vec<_> = routes.iter().filter_map(|route| listen(route).ok()).collect();
-            let hooks: Vec<_> =
-                listeners.iter().enumerate().map(|(i, tap)| self.marker_hook(&format!("route-{i}"), tap)).collect();
-            self.write_markers([self.registration(VALIDATING, &hooks)]).await?;
+            let mut listeners: Vec<_> = routes
+                .iter()
+                .filter_map(|route| listen(route).ok())
+                .collect();
+            let hooks: Vec<_> = listeners
+                .iter()
+                .enumerate()
+                .map(|(i, tap)| self.marker_hook(&format!("route-{i}"), tap))
+                .collect();
+            self.write_markers([self.registration(VALIDATING, &hooks)])
+                .await?;
             let poll = Poll::within(ROUTE_TIME);
             loop {
-                self.api.send(self.barrier.probe(&self.barrier.name, 0)).await?;
-                if let Some(index) = (0..listeners.len()).find(|index| self.tap.has_seen(&format!("route-{index}"))) {
+                self.api
+                    .send(self.barrier.probe(&self.barrier.name, 0))
+                    .await?;
+                if let Some(index) =
+                    (0..listeners.len()).find(|index| self.tap.has_seen(&format!("route-{index}")))
+                {
                     break listeners.swap_remove(index);
                 }
                 if listeners.is_empty() || !poll.again().await {
                     return Err(Error::Unreachable(
-                        routes.iter().map(|route| &*route.host).collect::<Vec<_>>().join(", "),
+                        routes
+                            .iter()
+                            .map(|route| &*route.host)
+                            .collect::<Vec<_>>()
+                            .join(", "),
                     ));
                 }
             }
@@ -132,26 +178,43 @@ impl Installer {
 
     async fn label_namespace(&self, labels: &Value) -> Result<(), Error> {
         let path = format!("/api/v1/namespaces/{}", self.barrier.name);
-        self.api.call(Request::merge(path, &json!({"metadata": {"labels": labels}}))).await?;
+        self.api
+            .call(Request::merge(
+                path,
+                &json!({"metadata": {"labels": labels}}),
+            ))
+            .await?;
         Ok(())
     }
 
     /// Proves registrations, and the namespace labels that their selectors read.
     pub(super) async fn prove_hooks(&self) -> Result<(), Error> {
-        let Some(listener) = self.listener.get() else { return Ok(()) };
+        let Some(listener) = self.listener.get() else {
+            return Ok(());
+        };
         let mut number = self.barrier.number.lock().await;
         *number += 1;
         let labels = json!({PROBE_LABEL: number.to_string()});
         let names = ["mutating", "validating"].map(|phase| format!("{phase}-{number}"));
-        let markers = [MUTATING, VALIDATING].into_iter().zip(&names).map(|(kind, name)| {
-            let mut hook = self.marker_hook(name, listener);
-            hook["namespaceSelector"] = json!({"matchLabels": labels});
-            self.registration(kind, &[hook])
-        });
-        tokio::try_join!(self.label_namespace(&labels), self.write_markers(markers.collect::<Vec<_>>()))?;
+        let markers = [MUTATING, VALIDATING]
+            .into_iter()
+            .zip(&names)
+            .map(|(kind, name)| {
+                let mut hook = self.marker_hook(name, listener);
+                hook["namespaceSelector"] = json!({"matchLabels": labels});
+                self.registration(kind, &[hook])
+            });
+        tokio::try_join!(
+            self.label_namespace(&labels),
+            self.write_markers(markers.collect::<Vec<_>>())
+        )?;
         let have_fired = |_: &Reply| names.iter().all(|name| self.tap.has_seen(name));
         self.api
-            .until("the registrations to take effect", self.barrier.probe(&self.barrier.name, 0), have_fired)
+            .until(
+                "the registrations to take effect",
+                self.barrier.probe(&self.barrier.name, 0),
+                have_fired,
+            )
             .await?;
         Ok(())
     }
@@ -161,16 +224,22 @@ impl Installer {
         let mut number = self.barrier.number.lock().await;
         *number += 1;
         let version = format!("v1.{number}");
-        let labels =
-            json!({"pod-security.kubernetes.io/warn": "baseline", "pod-security.kubernetes.io/warn-version": version});
+        let labels = json!({"pod-security.kubernetes.io/warn": "baseline", "pod-security.kubernetes.io/warn-version": version});
         let name = &self.barrier.name;
         self.label_namespace(&labels).await?;
         let template = json!({"spec": {"hostNetwork": true, "containers": [{"name": "probe", "image": "probe"}]}});
         let probe = json!({"metadata": {"name": "admitkit-probe"}, "template": template});
-        let probe = Request::post(format!("/api/v1/namespaces/{name}/podtemplates"), &probe).with("dryRun", "All");
-        let has_warned =
-            |reply: &Reply| reply.warnings.iter().any(|warning| warning.contains(&format!("baseline:{version}\"")));
-        self.api.until("a namespace's labels to take effect", probe, has_warned).await?;
+        let probe = Request::post(format!("/api/v1/namespaces/{name}/podtemplates"), &probe)
+            .with("dryRun", "All");
+        let has_warned = |reply: &Reply| {
+            reply
+                .warnings
+                .iter()
+                .any(|warning| warning.contains(&format!("baseline:{version}\"")))
+        };
+        self.api
+            .until("a namespace's labels to take effect", probe, has_warned)
+            .await?;
         Ok(())
     }
 
@@ -191,7 +260,9 @@ impl Installer {
             [(kind.to_owned(), json!({"rules": [rule]})), (format!("{kind}Binding"), binding)]
         });
         self.write_markers(
-            markers.map(|(kind, body)| self.barrier.marker(RBAC_GROUP, &kind, "", body)).collect::<Vec<_>>(),
+            markers
+                .map(|(kind, body)| self.barrier.marker(RBAC_GROUP, &kind, "", body))
+                .collect::<Vec<_>>(),
         )
         .await
     }
@@ -201,8 +272,13 @@ impl Installer {
         let probe = |kind| {
             let access = json!({"group": "admitkit.test", "resource": kind, "name": number.to_string(), "namespace": name, "verb": "get"});
             let review = json!({"spec": {"user": format!("{name}:marker-{number}"), "resourceAttributes": access}});
-            let request = Request::post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
-            self.api.until("RBAC to take effect", request, |reply| reply.body["status"]["allowed"] == true)
+            let request = Request::post(
+                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                &review,
+            );
+            self.api.until("RBAC to take effect", request, |reply| {
+                reply.body["status"]["allowed"] == true
+            })
         };
         tokio::try_join!(probe("Role"), probe("ClusterRole"))?;
         Ok(())

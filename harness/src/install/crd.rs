@@ -34,7 +34,10 @@ struct Established {
 }
 
 fn path(name: &str) -> String {
-    format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", api::encode(name))
+    format!(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}",
+        api::encode(name)
+    )
 }
 
 fn condition<'a>(crd: &'a Value, kind: &str, status: &str) -> Option<(usize, &'a Value)> {
@@ -44,29 +47,51 @@ fn condition<'a>(crd: &'a Value, kind: &str, status: &str) -> Option<(usize, &'a
 
 /// Stops serving every version, and gives the patch that undoes this.
 fn hold_back(crd: &mut Value) -> Value {
-    let versions = crd["spec"]["versions"].as_array_mut().into_iter().flatten().enumerate();
+    let versions = crd["spec"]["versions"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .enumerate();
     let hold = |(index, version): (usize, &mut Value)| {
         version["served"] = false.into();
         json!({"op": "replace", "path": format!("/spec/versions/{index}/served"), "value": true})
     };
-    versions.filter(|(_, version)| version["served"] == true).map(hold).collect()
+    versions
+        .filter(|(_, version)| version["served"] == true)
+        .map(hold)
+        .collect()
 }
 
 fn served(crd: &Value) -> impl Iterator<Item = &str> {
-    crd.items("/spec/versions").iter().filter(|version| version["served"] == true).map(|version| version.text("/name"))
+    crd.items("/spec/versions")
+        .iter()
+        .filter(|version| version["served"] == true)
+        .map(|version| version.text("/name"))
 }
 
 /// The path of all objects of a CRD's kind, unless no version is served.
 pub(super) fn collection(crd: &Value) -> Option<String> {
-    Some(format!("/apis/{}/{}/{}", crd.text("/spec/group"), served(crd).next()?, crd.text("/spec/names/plural")))
+    Some(format!(
+        "/apis/{}/{}/{}",
+        crd.text("/spec/group"),
+        served(crd).next()?,
+        crd.text("/spec/names/plural")
+    ))
 }
 
 impl Installer {
     pub(super) async fn put_crds(&self, crds: &[Document]) -> Result<(), Error> {
         // Other runs compare a shared CRD with theirs, and must never find it half made.
-        let held = crds.iter().rposition(|crd| self.tenancy.is_none() && served(&crd.value).next().is_some());
+        let held = crds
+            .iter()
+            .rposition(|crd| self.tenancy.is_none() && served(&crd.value).next().is_some());
         let mut crds: Vec<_> = crds.iter().map(Cow::Borrowed).collect();
-        let release = held.map(|index| (path(crds[index].value.name()), hold_back(&mut crds[index].to_mut().value)));
+        let release = held.map(|index| {
+            (
+                path(crds[index].value.name()),
+                hold_back(&mut crds[index].to_mut().value),
+            )
+        });
         let ours = &Mutex::new(Vec::new());
         each(&crds, |crd| async move {
             let is_ours = self.put(crd).await?;
@@ -78,10 +103,19 @@ impl Installer {
         // The API server establishes them one by one, and asking about several at once would only slow that down.
         let (ours, mut established) = (std::mem::take(&mut *lock(ours)), Vec::new());
         for Document { value, place } in ours {
-            let refused = |cause| place.problem(format_args!("this CRD's names are not accepted: {cause}"));
-            established.push(self.await_established(&path(value.name())).await?.map_err(refused)?);
+            let refused =
+                |cause| place.problem(format_args!("this CRD's names are not accepted: {cause}"));
+            established.push(
+                self.await_established(&path(value.name()))
+                    .await?
+                    .map_err(refused)?,
+            );
         }
-        let newest = established.iter().map(|crd| crd.second).max().unwrap_or_default();
+        let newest = established
+            .iter()
+            .map(|crd| crd.second)
+            .max()
+            .unwrap_or_default();
         established.retain(|crd| newest - crd.second < FRESH_SECONDS);
         each(&established, |crd| self.backdate(crd)).await?;
         if let Some((path, patch)) = release {
@@ -93,21 +127,38 @@ impl Installer {
     /// Waits until the CRD is established, or gives the reason why it never will be.
     async fn await_established(&self, path: &str) -> Result<Result<Established, String>, Error> {
         let is_decided = |reply: &Reply| {
-            condition(&reply.body, "Established", "True").or(condition(&reply.body, "NamesAccepted", "False")).is_some()
+            condition(&reply.body, "Established", "True")
+                .or(condition(&reply.body, "NamesAccepted", "False"))
+                .is_some()
         };
-        let crd = self.api.until("a CRD to be established", Request::get(path), is_decided).await?.body;
+        let crd = self
+            .api
+            .until("a CRD to be established", Request::get(path), is_decided)
+            .await?
+            .body;
         let Some((index, established)) = condition(&crd, "Established", "True") else {
-            let refusal = condition(&crd, "NamesAccepted", "False").map(|(_, refusal)| refusal.text("/message"));
+            let refusal = condition(&crd, "NamesAccepted", "False")
+                .map(|(_, refusal)| refusal.text("/message"));
             return Ok(Err(refusal.unwrap_or_default().to_owned()));
         };
-        let second = established.text("/lastTransitionTime").parse().map(Timestamp::as_second).unwrap_or_default();
-        Ok(Ok(Established { path: path.to_owned(), index, second }))
+        let second = established
+            .text("/lastTransitionTime")
+            .parse()
+            .map(Timestamp::as_second)
+            .unwrap_or_default();
+        Ok(Ok(Established {
+            path: path.to_owned(),
+            index,
+            second,
+        }))
     }
 
     async fn backdate(&self, Established { path, index, .. }: &Established) -> Result<(), Error> {
         let date = format!("/status/conditions/{index}/lastTransitionTime");
         let patch = json!([{"op": "replace", "path": date, "value": LONG_AGO}]);
-        self.api.call(json_patch(&format!("{path}/status"), &patch)).await?;
+        self.api
+            .call(json_patch(&format!("{path}/status"), &patch))
+            .await?;
         Ok(())
     }
 
@@ -115,11 +166,17 @@ impl Installer {
     pub(super) async fn await_crds(&self, crds: Vec<&Value>) -> Result<(), Error> {
         let lists = crds.iter().copied().filter_map(collection);
         each(lists.collect::<Vec<_>>(), |list| async move {
-            self.api.until(&list, Request::get(&list).with("limit", "1"), Reply::is_ok).await?;
+            self.api
+                .until(&list, Request::get(&list).with("limit", "1"), Reply::is_ok)
+                .await?;
             Ok(())
         })
         .await?;
-        self.discover(|discovery| crds.iter().all(|crd| versions(discovery, crd.name()) == sorted(served(crd)))).await
+        self.discover(|discovery| {
+            crds.iter()
+                .all(|crd| versions(discovery, crd.name()) == sorted(served(crd)))
+        })
+        .await
     }
 
     /// After a step has written or deleted a CRD.
@@ -134,7 +191,10 @@ impl Installer {
                 }
                 Ok(())
             }
-            _ => self.discover(|discovery| versions(discovery, name).is_empty()).await,
+            _ => {
+                self.discover(|discovery| versions(discovery, name).is_empty())
+                    .await
+            }
         }
     }
 
@@ -142,19 +202,29 @@ impl Installer {
     async fn await_crd_cache(&self) -> Result<(), Error> {
         let mut number = self.barrier.number.lock().await;
         *number += 1;
-        let (plural, group) = (format!("marker{number}s"), format!("{}.admitkit.test", self.barrier.name));
-        let version =
-            json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+        let (plural, group) = (
+            format!("marker{number}s"),
+            format!("{}.admitkit.test", self.barrier.name),
+        );
+        let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
         let names = json!({"plural": plural, "kind": format!("Marker{number}")});
         let spec = json!({"spec": {"group": group, "scope": "Cluster", "names": names, "versions": [version]}});
-        let mut marker = self.barrier.marker("apiextensions.k8s.io", crate::object::CRD, "", spec);
+        let mut marker = self
+            .barrier
+            .marker("apiextensions.k8s.io", crate::object::CRD, "", spec);
         let name = format!("{plural}.{group}");
         marker["metadata"]["name"] = name.as_str().into();
         self.write_markers([marker]).await?;
         self.api
-            .until("a CRD to take effect", Request::get(format!("/apis/{group}/v1/{plural}")), Reply::is_ok)
+            .until(
+                "a CRD to take effect",
+                Request::get(format!("/apis/{group}/v1/{plural}")),
+                Reply::is_ok,
+            )
             .await?;
-        self.api.call(Request::new(http::Method::DELETE, path(&name))).await?;
+        self.api
+            .call(Request::new(http::Method::DELETE, path(&name)))
+            .await?;
         Ok(())
     }
 
@@ -184,7 +254,9 @@ fn sorted<'a>(versions: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 }
 
 fn versions<'a>(discovery: &'a Discovery, crd: &str) -> Vec<&'a str> {
-    let resources =
-        discovery.0.iter().filter(|resource| crd.split_once('.') == Some((&resource.plural, &resource.group)));
+    let resources = discovery
+        .0
+        .iter()
+        .filter(|resource| crd.split_once('.') == Some((&resource.plural, &resource.group)));
     sorted(resources.map(|resource| resource.version.as_str()))
 }

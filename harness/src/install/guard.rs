@@ -16,13 +16,18 @@ pub struct Observed {
 impl Installer {
     /// What marks a namespace as a scenario's of this run.
     pub fn scenario_labels(&self) -> Value {
-        let mut labels = self.tenancy.as_ref().map_or(json!({}), super::Tenancy::labels);
+        let mut labels = self
+            .tenancy
+            .as_ref()
+            .map_or(json!({}), super::Tenancy::labels);
         labels[SCENARIO_LABEL] = self.barrier.name.as_str().into();
         labels
     }
 
     pub(super) fn guard(&self, observed: &[Observed]) -> Vec<Value> {
-        let Some(listener) = self.listener.get() else { return Vec::new() };
+        let Some(listener) = self.listener.get() else {
+            return Vec::new();
+        };
         let rule = |operations: &[&str], groups: Value, scope| json!({"operations": operations, "apiGroups": groups, "apiVersions": ["*"], "resources": ["*/*"], "scope": scope});
         let mut hooks = Vec::new();
         let mut add = |Observed { user, is_refused }: &Observed, rule: Value, namespaces: Value| {
@@ -36,23 +41,46 @@ impl Installer {
                 "matchConditions": [{"name": "webhook", "expression": format!("request.userInfo.username == {}", json!(user))}],
             }));
         };
-        let crds = self.project.manifests.objects().filter(|crd| crd.is_crd() && crd["spec"]["scope"] == "Cluster");
-        let cluster_groups: std::collections::BTreeSet<_> = crds.map(|crd| crd.text("/spec/group")).collect();
+        let crds = self
+            .project
+            .manifests
+            .objects()
+            .filter(|crd| crd.is_crd() && crd["spec"]["scope"] == "Cluster");
+        let cluster_groups: std::collections::BTreeSet<_> =
+            crds.map(|crd| crd.text("/spec/group")).collect();
         for webhook in observed {
             // On a shared cluster the account may be someone else's too, so only this run's namespaces are guarded.
             let is_alone = self.tenancy.is_none();
             if webhook.is_refused {
                 let scenarios = json!({"matchLabels": {SCENARIO_LABEL: self.barrier.name}});
-                add(webhook, rule(&["UPDATE", "DELETE"], json!(["*"]), "Namespaced"), scenarios);
+                add(
+                    webhook,
+                    rule(&["UPDATE", "DELETE"], json!(["*"]), "Namespaced"),
+                    scenarios,
+                );
                 if is_alone && !cluster_groups.is_empty() {
-                    add(webhook, rule(&["UPDATE", "DELETE"], json!(cluster_groups), "Cluster"), json!({}));
+                    add(
+                        webhook,
+                        rule(&["UPDATE", "DELETE"], json!(cluster_groups), "Cluster"),
+                        json!({}),
+                    );
                 }
             } else if is_alone {
-                add(webhook, rule(&["CREATE", "UPDATE", "DELETE"], json!(["*"]), "*"), json!({}));
+                add(
+                    webhook,
+                    rule(&["CREATE", "UPDATE", "DELETE"], json!(["*"]), "*"),
+                    json!({}),
+                );
             }
         }
-        let guard = (!hooks.is_empty())
-            .then(|| self.barrier.marker(ADMISSION_GROUP, VALIDATING, "-guard", json!({"webhooks": hooks})));
+        let guard = (!hooks.is_empty()).then(|| {
+            self.barrier.marker(
+                ADMISSION_GROUP,
+                VALIDATING,
+                "-guard",
+                json!({"webhooks": hooks}),
+            )
+        });
         guard.into_iter().collect()
     }
 }

@@ -18,7 +18,8 @@ impl Installer {
     pub(super) async fn put_policies(&self, policies: &[Document]) -> Result<(), Error> {
         if !policies.is_empty() {
             self.put_all(policies).await?;
-            self.mark_policies(0, policies.iter().map(|policy| &policy.value)).await?;
+            self.mark_policies(0, policies.iter().map(|policy| &policy.value))
+                .await?;
         }
         Ok(())
     }
@@ -28,7 +29,8 @@ impl Installer {
         *number += 1;
         let path = format!("/apis/{ADMISSION_GROUP}/v1/validatingadmissionpolicies");
         let policies = self.api.call(Request::get(path)).await?;
-        self.mark_policies(*number, policies.items("/items")).await?;
+        self.mark_policies(*number, policies.items("/items"))
+            .await?;
         self.await_policies(*number).await
     }
 
@@ -39,11 +41,21 @@ impl Installer {
             json!({"objectSelector": self.barrier.selector(), "resourceRules": [Barrier::rule()]});
         binding["policyName"] = format!("{}{suffix}", self.barrier.name).into();
         binding["validationActions"] = json!(["Warn"]);
-        [(POLICY.to_owned(), spec), (format!("{POLICY}Binding"), binding)]
-            .map(|(kind, spec)| self.barrier.marker(ADMISSION_GROUP, &kind, suffix, json!({"spec": spec})))
+        [
+            (POLICY.to_owned(), spec),
+            (format!("{POLICY}Binding"), binding),
+        ]
+        .map(|(kind, spec)| {
+            self.barrier
+                .marker(ADMISSION_GROUP, &kind, suffix, json!({"spec": spec}))
+        })
     }
 
-    async fn mark_policies<'a>(&self, number: u64, policies: impl IntoIterator<Item = &'a Value>) -> Result<(), Error> {
+    async fn mark_policies<'a>(
+        &self,
+        number: u64,
+        policies: impl IntoIterator<Item = &'a Value>,
+    ) -> Result<(), Error> {
         let kinds = parameter_kinds(policies);
         let markers = kinds.iter().flat_map(|(api_version, kind)| {
             // Policies of one parameter kind share one cache, and this one reads each version out of it.
@@ -59,17 +71,25 @@ impl Installer {
         lock(&self.parameter_kinds).extend(kinds);
 
         let spec = json!({"validations": [{"expression": "false", "message": format!("marker {number};")}]});
-        let binding =
-            json!({"matchResources": {"objectSelector": {"matchLabels": {"admitkit/number": number.to_string()}}}});
-        self.write_markers(self.marker_policy("", spec, binding)).await
+        let binding = json!({"matchResources": {"objectSelector": {"matchLabels": {"admitkit/number": number.to_string()}}}});
+        self.write_markers(self.marker_policy("", spec, binding))
+            .await
     }
 
     /// Policies reload once a second, so this is the slow proof, unless a seed holds them.
     pub(super) async fn await_policies(&self, number: u64) -> Result<(), Error> {
-        let has_warned =
-            |reply: &Reply| reply.warnings.iter().any(|warning| warning.contains(&format!("marker {number};")));
+        let has_warned = |reply: &Reply| {
+            reply
+                .warnings
+                .iter()
+                .any(|warning| warning.contains(&format!("marker {number};")))
+        };
         self.api
-            .until("the policies to take effect", self.barrier.probe(&self.barrier.name, number), has_warned)
+            .until(
+                "the policies to take effect",
+                self.barrier.probe(&self.barrier.name, number),
+                has_warned,
+            )
             .await?;
         Ok(())
     }
@@ -83,29 +103,54 @@ impl Installer {
 
     /// Waits until policies see the object as it is stored now, or see that it is gone.
     pub(super) async fn prove_parameter(&self, object: &Value) -> Result<(), Error> {
-        let Ok(resource) = self.discovery().of(object) else { return Ok(()) };
-        let namespace = Some(object.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
-        let stored = self.api.find(&resource.path(namespace, object.name())).await?;
+        let Ok(resource) = self.discovery().of(object) else {
+            return Ok(());
+        };
+        let namespace = Some(object.namespace())
+            .filter(|namespace| !namespace.is_empty())
+            .unwrap_or("default");
+        let stored = self
+            .api
+            .find(&resource.path(namespace, object.name()))
+            .await?;
         let prefix = format!("parameter {} at ", object.name());
         let is_current = |reply: &Reply| {
-            let mut seen = reply
-                .warnings
-                .iter()
-                .filter_map(|warning| warning.split_once(&prefix)?.1.strip_suffix(';')?.parse().ok());
-            match stored.as_ref().and_then(|stored| stored.resource_version().parse::<u64>().ok()) {
+            let mut seen = reply.warnings.iter().filter_map(|warning| {
+                warning
+                    .split_once(&prefix)?
+                    .1
+                    .strip_suffix(';')?
+                    .parse()
+                    .ok()
+            });
+            match stored
+                .as_ref()
+                .and_then(|stored| stored.resource_version().parse::<u64>().ok())
+            {
                 Some(version) => seen.any(|seen: u64| seen >= version),
                 None => seen.next().is_none(),
             }
         };
         self.api
-            .until(&format!("policies to see {}", object.title()), self.barrier.probe(namespace, 0), is_current)
+            .until(
+                &format!("policies to see {}", object.title()),
+                self.barrier.probe(namespace, 0),
+                is_current,
+            )
             .await?;
         Ok(())
     }
 }
 
-pub fn parameter_kinds<'a>(policies: impl IntoIterator<Item = &'a Value>) -> BTreeSet<(String, String)> {
-    let kinds =
-        policies.into_iter().filter_map(|policy| policy.pointer("/spec/paramKind").filter(|kind| kind.is_object()));
-    kinds.map(|kind| (kind.api_version().to_owned(), kind.kind().to_owned())).collect()
+pub fn parameter_kinds<'a>(
+    policies: impl IntoIterator<Item = &'a Value>,
+) -> BTreeSet<(String, String)> {
+    let kinds = policies.into_iter().filter_map(|policy| {
+        policy
+            .pointer("/spec/paramKind")
+            .filter(|kind| kind.is_object())
+    });
+    kinds
+        .map(|kind| (kind.api_version().to_owned(), kind.kind().to_owned()))
+        .collect()
 }

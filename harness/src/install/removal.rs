@@ -24,10 +24,22 @@ pub struct Undo {
 pub async fn undo(installer: &Installer, changes: Vec<Undo>) -> Result<(), Error> {
     let api = &installer.api;
     let mut is_anything_left = false;
-    for Undo { resource, namespace, name, previous } in changes.into_iter().rev() {
+    for Undo {
+        resource,
+        namespace,
+        name,
+        previous,
+    } in changes.into_iter().rev()
+    {
         let path = resource.path(&namespace, &name);
-        let current = if previous.is_some() { api.find(&path).await? } else { None };
-        let is_in_place = current.as_ref().is_some_and(|current| current["metadata"]["deletionTimestamp"].is_null());
+        let current = if previous.is_some() {
+            api.find(&path).await?
+        } else {
+            None
+        };
+        let is_in_place = current
+            .as_ref()
+            .is_some_and(|current| current["metadata"]["deletionTimestamp"].is_null());
         // A namespace would hang on an object that a `deployed` webhook holds on to. The final sweep tries again.
         if !is_in_place && (!is_anything_left || resource.kind != "Namespace") {
             is_anything_left |= !remove(api, &resource, &path, installer.has_controllers).await?;
@@ -40,14 +52,18 @@ pub async fn undo(installer: &Installer, changes: Vec<Undo>) -> Result<(), Error
                     previous["metadata"]["resourceVersion"] = current.resource_version().into();
                     api.call(Request::put(&path, &previous)).await?
                 }
-                None => api.call(Request::post(resource.collection(&namespace), &previous)).await?,
+                None => {
+                    api.call(Request::post(resource.collection(&namespace), &previous))
+                        .await?
+                }
             };
             if resource.has_subresource("status")
                 && (status.is_some() || !previous.is_crd())
                 && stored["status"] != previous["status"]
             {
                 previous["metadata"]["resourceVersion"] = stored.resource_version().into();
-                api.send(Request::put(format!("{path}/status"), &previous)).await?;
+                api.send(Request::put(format!("{path}/status"), &previous))
+                    .await?;
             }
         } else if resource.kind == "Namespace" {
             continue;
@@ -58,18 +74,33 @@ pub async fn undo(installer: &Installer, changes: Vec<Undo>) -> Result<(), Error
 }
 
 /// False if a hook that the harness cannot bypass refuses.
-pub async fn remove(api: &Api, resource: &Resource, path: &str, has_controllers: bool) -> Result<bool, api::Error> {
+pub async fn remove(
+    api: &Api,
+    resource: &Resource,
+    path: &str,
+    has_controllers: bool,
+) -> Result<bool, api::Error> {
     let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
-    let reply = api.send(Request::new(Method::DELETE, path).body(JSON, &options)).await?;
+    let reply = api
+        .send(Request::new(Method::DELETE, path).body(JSON, &options))
+        .await?;
     if !reply.is_ok() {
         // 409 is for a namespace that is already on its way out.
         return Ok(matches!(reply.code, 404 | 409));
     }
     if resource.kind == CRD {
         // Its finalizer is the API server's own, and removes the objects of the kind.
-        api.until("a CRD to go", Request::get(path), |reply: &Reply| reply.code == 404).await?;
+        api.until("a CRD to go", Request::get(path), |reply: &Reply| {
+            reply.code == 404
+        })
+        .await?;
     } else if !reply.body.items("/metadata/finalizers").is_empty() {
-        let reply = api.send(Request::merge(path, &json!({"metadata": {"finalizers": null}}))).await?;
+        let reply = api
+            .send(Request::merge(
+                path,
+                &json!({"metadata": {"finalizers": null}}),
+            ))
+            .await?;
         if !reply.is_ok() && reply.code != 404 {
             return Ok(false);
         }
@@ -77,8 +108,10 @@ pub async fn remove(api: &Api, resource: &Resource, path: &str, has_controllers:
     if resource.kind == "Namespace" && !has_controllers {
         let mut namespace = reply.body;
         namespace["spec"] = json!({"finalizers": []});
-        namespace["metadata"] = json!({"name": namespace.name(), "uid": namespace["metadata"]["uid"]});
-        api.send(Request::put(format!("{path}/finalize"), &namespace)).await?;
+        namespace["metadata"] =
+            json!({"name": namespace.name(), "uid": namespace["metadata"]["uid"]});
+        api.send(Request::put(format!("{path}/finalize"), &namespace))
+            .await?;
     }
     Ok(true)
 }

@@ -21,13 +21,18 @@ impl Installer {
     /// Makes an object fit to be stored here. With `rename`, it is kept apart from other runs' copies.
     pub fn prepare(&self, object: &mut Value, place: &Place, rename: bool) -> Result<(), Error> {
         for hook in hooks_of(object, place) {
-            if self.listener.get().is_some_and(|tap| hook.declaration.text("/clientConfig/url").starts_with(&tap.base))
-            {
+            if self.listener.get().is_some_and(|tap| {
+                hook.declaration
+                    .text("/clientConfig/url")
+                    .starts_with(&tap.base)
+            }) {
                 continue;
             }
             let upstream = self.upstreams[hook.entry(&self.project.config.webhooks)?].clone();
-            let listener =
-                self.listener.get().ok_or_else(|| place.problem("a `deployed` run cannot register hooks"))?;
+            let listener = self
+                .listener
+                .get()
+                .ok_or_else(|| place.problem("a `deployed` run cannot register hooks"))?;
             let parent = hook.pointer.trim_end_matches("/clientConfig").to_owned();
             let client = self.client_config(listener, &self.tap.route(hook, upstream));
             if let Some(Value::Object(declaration)) = object.pointer_mut(&parent) {
@@ -46,24 +51,35 @@ impl Installer {
         // The tap lets bypassing requests past hooks, but a policy has to be told.
         if object.is_policy() {
             let extra = "request.userInfo.extra";
-            let unless_bypass = format!("!(has({extra}) && '{TAG}' in {extra} && '{BYPASS}' in {extra}['{TAG}'])");
+            let unless_bypass =
+                format!("!(has({extra}) && '{TAG}' in {extra} && '{BYPASS}' in {extra}['{TAG}'])");
             add_condition(&mut object["spec"], &scope.unwrap_or(unless_bypass));
         }
-        let Some(tenancy) = &self.tenancy else { return Ok(()) };
+        let Some(tenancy) = &self.tenancy else {
+            return Ok(());
+        };
         if object.is_policy() && object["spec"]["paramKind"].is_object() {
             self.confine(&mut object["spec"]["matchConstraints"], place)?;
         }
-        let is_renamed = rename && (object.is_registration() || object.is_policy() || object.is_policy_binding());
-        let binds_ours =
-            object.is_policy_binding() && self.project.manifests.has_policy(object.text("/spec/policyName"));
+        let is_renamed = rename
+            && (object.is_registration() || object.is_policy() || object.is_policy_binding());
+        let binds_ours = object.is_policy_binding()
+            && self
+                .project
+                .manifests
+                .has_policy(object.text("/spec/policyName"));
         if rename && object.is_policy_binding() && !binds_ours {
             return Err(Error::Conflict(format!(
                 "{} would turn on a policy that is not among the manifests",
                 object.title()
             )));
         }
-        for (pointer, _) in
-            [("/metadata/name", is_renamed), ("/spec/policyName", binds_ours)].iter().filter(|(_, is_due)| *is_due)
+        for (pointer, _) in [
+            ("/metadata/name", is_renamed),
+            ("/spec/policyName", binds_ours),
+        ]
+        .iter()
+        .filter(|(_, is_due)| *is_due)
         {
             if let Some(Value::String(name)) = object.pointer_mut(pointer) {
                 name.push_str(&tenancy.suffix());
@@ -80,15 +96,21 @@ impl Installer {
             constraints,
             &json!({"namespaceSelector": {"matchLabels": {SCENARIO_LABEL: self.barrier.name}}}),
         );
-        for rule in constraints["resourceRules"].as_array_mut().into_iter().flatten().filter(|rule| rule.is_object()) {
-            let is_named = |plural: &str| rule.texts("/resources").any(|named| named.split('/').next() == Some(plural));
-            let mut named = discovery
-                .0
-                .iter()
-                .filter(|resource| is_named(&resource.plural) && Rule(rule.clone()).has_group(&resource.group));
+        for rule in constraints["resourceRules"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter(|rule| rule.is_object())
+        {
+            let is_named = |plural: &str| {
+                rule.texts("/resources")
+                    .any(|named| named.split('/').next() == Some(plural))
+            };
+            let mut named = discovery.0.iter().filter(|resource| {
+                is_named(&resource.plural) && Rule(rule.clone()).has_group(&resource.group)
+            });
             if rule["scope"] == "Cluster" || named.any(|resource| !resource.namespaced) {
-                let cause =
-                    "has parameters and matches a cluster-scoped kind, so it could refuse other users' requests";
+                let cause = "has parameters and matches a cluster-scoped kind, so it could refuse other users' requests";
                 return Err(Error::Conflict(format!("the policy at {place} {cause}")));
             }
             rule["scope"] = "Namespaced".into();
@@ -99,8 +121,14 @@ impl Installer {
 
 fn add_condition(owner: &mut Value, expression: &str) {
     const NAME: &str = "admitkit/scope";
-    let others = owner.items("/matchConditions").iter().filter(|condition| condition["name"] != NAME).cloned();
-    let conditions = std::iter::once(json!({"name": NAME, "expression": expression})).chain(others).collect();
+    let others = owner
+        .items("/matchConditions")
+        .iter()
+        .filter(|condition| condition["name"] != NAME)
+        .cloned();
+    let conditions = std::iter::once(json!({"name": NAME, "expression": expression}))
+        .chain(others)
+        .collect();
     if let Some(fields) = owner.as_object_mut() {
         fields.insert("matchConditions".into(), conditions);
     }

@@ -58,15 +58,29 @@ impl Tenancy {
         let id = random_word(10);
         let metadata = json!({"name": format!("admitkit-{id}"), "labels": {sweep::RUN: id}});
         let spec = json!({"holderIdentity": sweep::this_process(), "renewTime": now()});
-        api.call(Request::post(LEASES, &json!({"metadata": metadata, "spec": spec}))).await?;
+        api.call(Request::post(
+            LEASES,
+            &json!({"metadata": metadata, "spec": spec}),
+        ))
+        .await?;
         let (beating, path) = (api.clone(), lease_path(&id));
         let heartbeat = Task::spawn(async move {
             loop {
                 tokio::time::sleep(HEARTBEAT).await;
-                let _ = beating.send(Request::merge(&path, &json!({"spec": {"renewTime": now()}}))).await;
+                let _ = beating
+                    .send(Request::merge(
+                        &path,
+                        &json!({"spec": {"renewTime": now()}}),
+                    ))
+                    .await;
             }
         });
-        Ok(Self { id, api: api.clone(), journal: Mutex::default(), _heartbeat: heartbeat })
+        Ok(Self {
+            id,
+            api: api.clone(),
+            journal: Mutex::default(),
+            _heartbeat: heartbeat,
+        })
     }
 
     pub async fn end(&self) -> Result<Vec<String>, api::Error> {
@@ -92,7 +106,10 @@ impl Tenancy {
 
     /// The match condition for this run's requests only. Without the guard, a user with no groups would get an error.
     pub fn condition(&self) -> String {
-        format!("has(request.userInfo.groups) && '{}' in request.userInfo.groups", self.group())
+        format!(
+            "has(request.userInfo.groups) && '{}' in request.userInfo.groups",
+            self.group()
+        )
     }
 
     /// Stops where the run could not keep to itself.
@@ -100,31 +117,49 @@ impl Tenancy {
         if project.config.is_deployed() {
             return Ok(());
         }
-        if let Some(hook) = project.hooks.iter().find(|hook| hook.phase == Phase::Conversion) {
+        if let Some(hook) = project
+            .hooks
+            .iter()
+            .find(|hook| hook.phase == Phase::Conversion)
+        {
             return Err(Error::Conflict(format!(
                 "{} has a conversion hook, which would get everyone's requests",
                 hook.name
             )));
         }
-        let mut started = project.config.webhooks.iter().filter(|entry| !entry.command.is_empty() || entry.in_process);
+        let mut started = project
+            .config
+            .webhooks
+            .iter()
+            .filter(|entry| !entry.command.is_empty() || entry.in_process);
         if started.any(|entry| entry.service_account.is_none()) {
             return Err(Error::Conflict(
                 "a webhook would run with an admin's rights; give it a `serviceAccount`".into(),
             ));
         }
         for kind in [MUTATING, VALIDATING] {
-            let list =
-                self.api.call(Request::get(format!("/apis/{ADMISSION_GROUP}/v1/{}s", kind.to_lowercase()))).await?;
-            for mut registration in
-                list.items("/items").iter().filter(|item| item["metadata"]["labels"][MADE].is_null()).cloned()
+            let list = self
+                .api
+                .call(Request::get(format!(
+                    "/apis/{ADMISSION_GROUP}/v1/{}s",
+                    kind.to_lowercase()
+                )))
+                .await?;
+            for mut registration in list
+                .items("/items")
+                .iter()
+                .filter(|item| item["metadata"]["labels"][MADE].is_null())
+                .cloned()
             {
                 json_patch::merge(
                     &mut registration,
                     &json!({"apiVersion": format!("{ADMISSION_GROUP}/v1"), "kind": kind}),
                 );
                 let theirs = hooks_of(&registration, &crate::input::Place::default());
-                if let Some((ours, theirs)) =
-                    project.hooks.iter().find_map(|a| Some((a, theirs.iter().find(|b| a.overlaps(b))?)))
+                if let Some((ours, theirs)) = project
+                    .hooks
+                    .iter()
+                    .find_map(|a| Some((a, theirs.iter().find(|b| a.overlaps(b))?)))
                 {
                     return Err(Error::Conflict(format!(
                         "{} in {} overlaps {}; to test the webhook that is there, use `deployed: true`",
@@ -139,8 +174,15 @@ impl Tenancy {
     }
 
     /// Makes the object, or joins the runs that use it, or uses a stranger's equal one. Only a create has a reply.
-    pub(super) async fn share(&self, resource: &Arc<Resource>, mut object: Value) -> Result<Option<Reply>, Error> {
-        let (path, wanted) = (resource.path(object.namespace(), object.name()), object.clone());
+    pub(super) async fn share(
+        &self,
+        resource: &Arc<Resource>,
+        mut object: Value,
+    ) -> Result<Option<Reply>, Error> {
+        let (path, wanted) = (
+            resource.path(object.namespace(), object.name()),
+            object.clone(),
+        );
         let content = fingerprint(object.to_string());
         json_patch::merge(
             &mut object,
@@ -160,15 +202,28 @@ impl Tenancy {
                 Some(found) if found["metadata"]["deletionTimestamp"].is_string() => {}
                 Some(found) => {
                     let is_made = found["metadata"]["labels"][MADE].is_string();
-                    if let Some(field) =
-                        difference(&wanted, &found).filter(|_| found["metadata"]["annotations"][CONTENT] != content)
+                    if let Some(field) = difference(&wanted, &found)
+                        .filter(|_| found["metadata"]["annotations"][CONTENT] != content)
                     {
-                        let owner = if is_made { "another run has made" } else { "it already has" };
-                        return Err(Error::Conflict(format!("{owner} a {} that differs at {field}", wanted.title())));
+                        let owner = if is_made {
+                            "another run has made"
+                        } else {
+                            "it already has"
+                        };
+                        return Err(Error::Conflict(format!(
+                            "{owner} a {} that differs at {field}",
+                            wanted.title()
+                        )));
                     }
-                    let join =
-                        json!({"metadata": {"resourceVersion": found.resource_version(), "labels": self.labels()}});
-                    if !is_made || self.api.send(Request::merge(&path, &join)).await?.unless(&[404, 409])?.is_some() {
+                    let join = json!({"metadata": {"resourceVersion": found.resource_version(), "labels": self.labels()}});
+                    if !is_made
+                        || self
+                            .api
+                            .send(Request::merge(&path, &join))
+                            .await?
+                            .unless(&[404, 409])?
+                            .is_some()
+                    {
                         return Ok(None);
                     }
                 }
@@ -185,7 +240,10 @@ impl Tenancy {
         if journal.insert(collection) {
             let paths = journal.iter().cloned().collect::<Vec<_>>().join(" ");
             self.api
-                .call(Request::merge(lease_path(&self.id), &json!({"metadata": {"annotations": {JOURNAL: paths}}})))
+                .call(Request::merge(
+                    lease_path(&self.id),
+                    &json!({"metadata": {"annotations": {JOURNAL: paths}}}),
+                ))
                 .await?;
         }
         Ok(())
@@ -195,7 +253,13 @@ impl Tenancy {
     pub async fn take_turn(&self) -> Result<(), api::Error> {
         let turn = json!({"metadata": {"name": TURN, "labels": self.labels()}});
         let poll = Poll::within(Duration::MAX);
-        while self.api.send(Request::post(LEASES, &turn)).await?.unless(&[409])?.is_none() {
+        while self
+            .api
+            .send(Request::post(LEASES, &turn))
+            .await?
+            .unless(&[409])?
+            .is_none()
+        {
             poll.again().await;
             sweep::dead_runs(&self.api).await?;
         }
@@ -215,9 +279,9 @@ impl Tenancy {
 fn difference(wanted: &Value, found: &Value) -> Option<String> {
     let mut wanted = wanted.clone();
     let is_namespace = wanted.is_namespace();
-    wanted
-        .as_object_mut()?
-        .retain(|key, _| !is_namespace && !matches!(key.as_str(), "metadata" | "status" | "stringData"));
+    wanted.as_object_mut()?.retain(|key, _| {
+        !is_namespace && !matches!(key.as_str(), "metadata" | "status" | "stringData")
+    });
     let schemas = |crd: &Value| -> Value {
         crd.items("/spec/versions")
             .iter()
@@ -225,7 +289,11 @@ fn difference(wanted: &Value, found: &Value) -> Option<String> {
             .collect()
     };
     // A CRD's extra rules or defaults would change results, so its schemas are compared both ways.
-    let extra =
-        || first_difference(&schemas(found), &schemas(&wanted)).map(|(path, ..)| format!("/spec/versions{path}"));
-    first_difference(&wanted, found).map(|(path, ..)| path).or_else(extra)
+    let extra = || {
+        first_difference(&schemas(found), &schemas(&wanted))
+            .map(|(path, ..)| format!("/spec/versions{path}"))
+    };
+    first_difference(&wanted, found)
+        .map(|(path, ..)| path)
+        .or_else(extra)
 }

@@ -47,19 +47,26 @@ impl Builder {
 
     /// Adds a file or a folder of manifests.
     pub fn manifests(mut self, path: impl AsRef<Path>) -> Self {
-        self.config.manifests.0.push(TextOr::Short(absolute(path.as_ref())));
+        self.config
+            .manifests
+            .0
+            .push(TextOr::Short(absolute(path.as_ref())));
         self
     }
 
     /// Adds the manifests that a command prints.
     pub fn manifests_from(mut self, command: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.config.manifests.0.push(TextOr::Long(Printer { command: words(command) }));
+        self.config.manifests.0.push(TextOr::Long(Printer {
+            command: words(command),
+        }));
         self
     }
 
     /// Chooses the Kubernetes version, such as `"1.34"`.
     pub fn kubernetes(mut self, version: &str) -> Self {
-        let version = version.parse().map_err(|cause: String| self.config.place.problem(cause));
+        let version = version
+            .parse()
+            .map_err(|cause: String| self.config.place.problem(cause));
         self.config.kubernetes = self.problems.keep(version).unwrap_or_default();
         self
     }
@@ -131,18 +138,35 @@ impl Builder {
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         let service_account = self.entry().service_account.take();
-        *self.entry() = Entry { in_process: true, service_account, ..Entry::default() };
+        *self.entry() = Entry {
+            in_process: true,
+            service_account,
+            ..Entry::default()
+        };
         self.serve = Some(Box::new(|client| tap::serve_plain(service(client))));
         self
     }
 
     /// Starts an environment for this caller alone.
     pub async fn start(self) -> Result<Environment> {
-        let Self { config, mut problems, serve } = self;
+        let Self {
+            config,
+            mut problems,
+            serve,
+        } = self;
         runtime::run(async move {
             let project = Project::new(config, &mut problems);
             let project = Arc::new(problems.or(project)?);
-            Ok(Environment(Arc::new(Running::start(project, Extras { serve, ..Extras::default() }).await?)))
+            Ok(Environment(Arc::new(
+                Running::start(
+                    project,
+                    Extras {
+                        serve,
+                        ..Extras::default()
+                    },
+                )
+                .await?,
+            )))
         })
         .await
     }
@@ -151,8 +175,12 @@ impl Builder {
     /// your tests. It lasts as long as the process.
     #[track_caller]
     pub fn start_shared(self) -> impl Future<Output = Result<Environment>> + Send {
-        static SHARED: Mutex<BTreeMap<String, Arc<OnceCell<Environment>>>> = Mutex::new(BTreeMap::new());
-        let cell = lock(&SHARED).entry(format!("{} {:?}", Location::caller(), self.config)).or_default().clone();
+        static SHARED: Mutex<BTreeMap<String, Arc<OnceCell<Environment>>>> =
+            Mutex::new(BTreeMap::new());
+        let cell = lock(&SHARED)
+            .entry(format!("{} {:?}", Location::caller(), self.config))
+            .or_default()
+            .clone();
         async move { cell.get_or_try_init(|| self.start()).await.cloned() }
     }
 }

@@ -46,12 +46,29 @@ fn place() -> Place {
 }
 
 impl Namespace {
-    pub(super) async fn open(environment: Arc<Running>, template: NamespaceTemplate) -> Result<Self> {
+    pub(super) async fn open(
+        environment: Arc<Running>,
+        template: NamespaceTemplate,
+    ) -> Result<Self> {
         let open = async move {
-            let session = Session::open(environment.clone(), &template).await.map_err(|error| error.at(&place()))?;
-            environment.installer.ensure_default_account(&session.namespace).await?;
-            let (name, redactor) = (session.namespace.clone(), Arc::new(session.redactor.clone().into()));
-            Ok::<_, Error>(Self { name, shared: Arc::new(Shared { session: session.into(), redactor }) })
+            let session = Session::open(environment.clone(), &template)
+                .await
+                .map_err(|error| error.at(&place()))?;
+            environment
+                .installer
+                .ensure_default_account(&session.namespace)
+                .await?;
+            let (name, redactor) = (
+                session.namespace.clone(),
+                Arc::new(session.redactor.clone().into()),
+            );
+            Ok::<_, Error>(Self {
+                name,
+                shared: Arc::new(Shared {
+                    session: session.into(),
+                    redactor,
+                }),
+            })
         };
         Ok(runtime::run(open).await?)
     }
@@ -62,13 +79,19 @@ impl Namespace {
     }
 
     fn request(&self, action: Action, mistake: Option<String>) -> Request {
-        Request { shared: self.shared.clone(), action, mistake }
+        Request {
+            shared: self.shared.clone(),
+            action,
+            mistake,
+        }
     }
 
     fn with_object(&self, verb: Verb, object: &impl Serialize) -> Request {
         let mut object = serde_json::to_value(object).unwrap_or_default();
         strip_server_metadata(&mut object);
-        let mistake = manifest::check_object(&object, &place()).err().map(|problem| problem.message);
+        let mistake = manifest::check_object(&object, &place())
+            .err()
+            .map(|problem| problem.message);
         self.request(Action::on(verb, Subject::Object(object)), mistake)
     }
 
@@ -89,8 +112,18 @@ impl Namespace {
 
     /// Patches `kind/name`, with a JSON Patch if `patch` is a list and else with a JSON Merge Patch.
     pub fn patch(&self, object: &str, patch: serde_json::Value) -> Request {
-        let patch = if patch.is_array() { Patch::Json(patch) } else { Patch::Merge(patch) };
-        self.request(Action { patch: Some(patch), ..Action::on(Verb::Patch, Subject::parse(object)) }, None)
+        let patch = if patch.is_array() {
+            Patch::Json(patch)
+        } else {
+            Patch::Merge(patch)
+        };
+        self.request(
+            Action {
+                patch: Some(patch),
+                ..Action::on(Verb::Patch, Subject::parse(object))
+            },
+            None,
+        )
     }
 
     /// Deletes `kind/name`.
@@ -101,7 +134,13 @@ impl Namespace {
     /// Deletes every object of a kind.
     pub fn delete_collection(&self, kind: &str) -> Request {
         self.request(
-            Action::on(Verb::DeleteCollection, Subject::Named { kind: kind.to_owned(), name: String::new() }),
+            Action::on(
+                Verb::DeleteCollection,
+                Subject::Named {
+                    kind: kind.to_owned(),
+                    name: String::new(),
+                },
+            ),
             None,
         )
     }
@@ -139,14 +178,20 @@ impl Request {
 
     /// Asks as a user, who is given the rights to get as far as admission.
     pub fn as_user(mut self, user: impl Into<String>, groups: &[&str]) -> Self {
-        self.action.user =
-            Some(User { name: user.into(), groups: groups.iter().map(ToString::to_string).collect(), rbac: false });
+        self.action.user = Some(User {
+            name: user.into(),
+            groups: groups.iter().map(ToString::to_string).collect(),
+            rbac: false,
+        });
         self
     }
 
     /// Has the tap answer for a hook.
     pub fn fault(mut self, hook: impl Into<String>, with: Fault) -> Self {
-        self.action.fault = Some(HookFault { hook: hook.into(), with });
+        self.action.fault = Some(HookFault {
+            hook: hook.into(),
+            with,
+        });
         self
     }
 }
@@ -156,7 +201,11 @@ impl IntoFuture for Request {
     type IntoFuture = BoxFuture<'static, Result<Step>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { shared, action, mistake } = self;
+        let Self {
+            shared,
+            action,
+            mistake,
+        } = self;
         let send = async move {
             if let Some(mistake) = mistake {
                 return Err(StepError::Mistake(mistake));
@@ -165,8 +214,16 @@ impl IntoFuture for Request {
             let record = session.perform(&action, None).await?;
             let diagnosis = session.diagnosis(&record);
             lock(&shared.redactor).learn(&record);
-            Ok(Step { record, redactor: shared.redactor.clone(), diagnosis })
+            Ok(Step {
+                record,
+                redactor: shared.redactor.clone(),
+                diagnosis,
+            })
         };
-        Box::pin(async { Ok(runtime::run(send).await.map_err(|error| error.at(&place()))?) })
+        Box::pin(async {
+            Ok(runtime::run(send)
+                .await
+                .map_err(|error| error.at(&place()))?)
+        })
     }
 }

@@ -49,7 +49,11 @@ impl Step {
 
     /// The hooks that ran: the mutating ones in order, then the validating ones by name.
     pub fn hooks(&self) -> Vec<&str> {
-        self.record.calls.iter().map(|call| call.hook.as_str()).collect()
+        self.record
+            .calls
+            .iter()
+            .map(|call| call.hook.as_str())
+            .collect()
     }
 
     /// The text that a scenario's snapshot would have for it, the same on every run.
@@ -62,9 +66,16 @@ impl Step {
     #[track_caller]
     fn assert(&self, outcome: Outcome, text: &str) -> &Self {
         let redactor = lock(&self.redactor);
-        let expect = Expect { message: vec![text.to_owned()], ..Expect::outcome(outcome) };
+        let expect = Expect {
+            message: vec![text.to_owned()],
+            ..Expect::outcome(outcome)
+        };
         if let Some(unmet) = self.record.unmet(&expect, &redactor) {
-            let lines = [&[format!("{}: {unmet}", self.record.title())], &self.diagnosis[..]].concat();
+            let lines = [
+                &[format!("{}: {unmet}", self.record.title())],
+                &self.diagnosis[..],
+            ]
+            .concat();
             panic!("{}", redactor.text(&lines.join("\n")));
         }
         self

@@ -32,7 +32,13 @@ impl Janitor {
             .arg("sh")
             .args(arguments)
             .process_group(0);
-        shell.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        shell
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Self)
     }
 
     /// For a child that cannot have a process group of its own. Dismiss it as soon as that child is reaped.
@@ -61,17 +67,31 @@ pub struct Scratch {
 impl Scratch {
     pub fn temporary() -> io::Result<Self> {
         let parent = std::path::absolute(std::env::temp_dir())?;
-        Self::within(if parent.as_os_str().len() > LONGEST_TEMP_DIR { Path::new("/tmp") } else { &parent }, "admitkit-")
+        Self::within(
+            if parent.as_os_str().len() > LONGEST_TEMP_DIR {
+                Path::new("/tmp")
+            } else {
+                &parent
+            },
+            "admitkit-",
+        )
     }
 
     pub fn within(parent: &Path, prefix: &str) -> io::Result<Self> {
         let path = std::path::absolute(parent)?.join(format!("{prefix}{}", random_word(12)));
         // Children that are still dying may write a last file.
-        let script = r#"for _ in 1 2 3 4 5; do rm -rf -- "$1"; [ -e "$1" ] || exit; sleep 0.2; done"#;
+        let script =
+            r#"for _ in 1 2 3 4 5; do rm -rf -- "$1"; [ -e "$1" ] || exit; sleep 0.2; done"#;
         let janitor = Janitor::new(script, &[path.as_os_str()])?;
-        DirBuilder::new().mode(0o700).create(&path).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot make a folder in {}: {error}", parent.display()))
-        })?;
+        DirBuilder::new()
+            .mode(0o700)
+            .create(&path)
+            .map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("cannot make a folder in {}: {error}", parent.display()),
+                )
+            })?;
         Ok(Self { path, janitor })
     }
 

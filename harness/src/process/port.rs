@@ -21,7 +21,10 @@ impl Port {
     pub fn reserve() -> io::Result<Self> {
         let reserve = |number| {
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-            Self::is_free(number).then_some(Self { number, _lock: lock })
+            Self::is_free(number).then_some(Self {
+                number,
+                _lock: lock,
+            })
         };
         (0..TRIES)
             .find_map(|_| reserve(fastrand::u16(RANGE)))

@@ -34,7 +34,10 @@ fn time(duration: Duration) -> Markup {
 }
 
 fn section(run: &Run) -> Markup {
-    let (failed, rest): (Vec<_>, Vec<_>) = run.cases.iter().partition(|case| case.status == Status::Failed);
+    let (failed, rest): (Vec<_>, Vec<_>) = run
+        .cases
+        .iter()
+        .partition(|case| case.status == Status::Failed);
     html! {
         section {
             h2 { "Kubernetes " (run.start.kubernetes) ": " (run.tally()) }
@@ -50,10 +53,15 @@ fn section(run: &Run) -> Markup {
 }
 
 fn grid(rows: &[Reach]) -> Markup {
-    let operations =
-        ["create", "update", "delete", "connect"].into_iter().filter(|op| rows.iter().any(|row| row.operation == *op));
+    let operations = ["create", "update", "delete", "connect"]
+        .into_iter()
+        .filter(|op| rows.iter().any(|row| row.operation == *op));
     let counts = |row: &Reach| {
-        let counts = [(row.allowed, "allowed"), (row.changed, "changed"), (row.denied, "denied")];
+        let counts = [
+            (row.allowed, "allowed"),
+            (row.changed, "changed"),
+            (row.denied, "denied"),
+        ];
         counts
             .iter()
             .filter(|(count, _)| *count > 0)
@@ -86,7 +94,12 @@ fn diff(lines: impl Iterator<Item = (char, String)>) -> Markup {
 }
 
 fn case(case: &Case) -> Markup {
-    let signed = |line: &str| (line.chars().next().unwrap_or(' '), line.chars().skip(1).collect());
+    let signed = |line: &str| {
+        (
+            line.chars().next().unwrap_or(' '),
+            line.chars().skip(1).collect(),
+        )
+    };
     html! {
         details.case open[matches!(case.status, Status::Failed | Status::Advice)] {
             summary { span class={ "badge " (word(case.status)) } { (word(case.status)) } " " code { (case.id) } (time(case.duration)) }
@@ -121,10 +134,14 @@ fn call(call: &Call) -> Markup {
     let changes = call.changes();
     let (class, verdict, text) = match &call.verdict {
         Verdict::Allowed if !changes.is_empty() => ("changed", "changed".to_owned(), String::new()),
-        Verdict::Allowed if call.phase == Phase::Mutating => ("allowed", "changed nothing".to_owned(), String::new()),
+        Verdict::Allowed if call.phase == Phase::Mutating => {
+            ("allowed", "changed nothing".to_owned(), String::new())
+        }
         Verdict::Allowed => ("allowed", "allowed".to_owned(), String::new()),
         Verdict::Denied { code, message } => ("denied", format!("denied, {code}"), message.clone()),
-        Verdict::Broke { cause, detail, .. } => ("failed", format!("broke: {cause}"), detail.clone()),
+        Verdict::Broke { cause, detail, .. } => {
+            ("failed", format!("broke: {cause}"), detail.clone())
+        }
     };
     html! {
         li class=(class) {

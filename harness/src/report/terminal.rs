@@ -27,12 +27,28 @@ pub struct Terminal {
 
 /// Hooks' and users' texts must not steer the terminal, nor pass for a CI system's commands.
 fn inert(text: impl Display) -> String {
-    let escape =
-        |c: char| if c.is_control() && !"\n\t".contains(c) { c.escape_default().to_string() } else { c.to_string() };
-    let line = |line: &str| {
-        if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line.replace("##[", "##\\[") }
+    let escape = |c: char| {
+        if c.is_control() && !"\n\t".contains(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
     };
-    text.to_string().chars().map(escape).collect::<String>().split('\n').map(line).collect::<Vec<_>>().join("\n")
+    let line = |line: &str| {
+        if line.trim_start().starts_with("::") {
+            line.replacen("::", "\\::", 1)
+        } else {
+            line.replace("##[", "##\\[")
+        }
+    };
+    text.to_string()
+        .chars()
+        .map(escape)
+        .collect::<String>()
+        .split('\n')
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// A closed pipe is no reason to stop before the clean-up.
@@ -41,7 +57,11 @@ fn print(line: impl Display) {
 }
 
 fn labelled(label: &str, colour: &Style, text: impl Display) -> String {
-    format!("{:>12} {}", colour.clone().bold().apply_to(label), inert(text))
+    format!(
+        "{:>12} {}",
+        colour.clone().bold().apply_to(label),
+        inert(text)
+    )
 }
 
 pub fn say(label: &str, text: impl Display) {
@@ -49,7 +69,12 @@ pub fn say(label: &str, text: impl Display) {
 }
 
 pub fn complain(error: impl Display) {
-    let _ = writeln!(io::stderr(), "{} {}", style("error:").for_stderr().red().bold(), inert(error));
+    let _ = writeln!(
+        io::stderr(),
+        "{} {}",
+        style("error:").for_stderr().red().bold(),
+        inert(error)
+    );
 }
 
 fn plural(count: usize, noun: &str) -> String {
@@ -58,7 +83,11 @@ fn plural(count: usize, noun: &str) -> String {
 
 impl Terminal {
     pub fn new(verbose: bool) -> Self {
-        Self { verbose, bar: ProgressBar::hidden(), began: Instant::now() }
+        Self {
+            verbose,
+            bar: ProgressBar::hidden(),
+            began: Instant::now(),
+        }
     }
 
     pub fn begin(&mut self) {
@@ -93,14 +122,40 @@ impl Terminal {
         }
     }
 
-    fn start(&mut self, Start { kubernetes, backend, noun, cases, skipped_manifests, startup }: &Start) {
-        let work = if *cases > 0 { format!(", for {}", plural(*cases, noun)) } else { String::new() };
-        say("Started", format_args!("Kubernetes {kubernetes} ({backend}) in {:.2}s{work}", startup.as_secs_f64()));
+    fn start(
+        &mut self,
+        Start {
+            kubernetes,
+            backend,
+            noun,
+            cases,
+            skipped_manifests,
+            startup,
+        }: &Start,
+    ) {
+        let work = if *cases > 0 {
+            format!(", for {}", plural(*cases, noun))
+        } else {
+            String::new()
+        };
+        say(
+            "Started",
+            format_args!(
+                "Kubernetes {kubernetes} ({backend}) in {:.2}s{work}",
+                startup.as_secs_f64()
+            ),
+        );
         if !skipped_manifests.is_empty() {
             say("Left out", skipped_manifests.join(", "));
         }
-        let gauge = if *noun == "scenario" { "[{bar:25}] {pos}/{len}" } else { "{wide_msg}" };
-        let template = ProgressStyle::with_template(&format!("{{prefix:>12.cyan.bold}} [{{elapsed:>8}}] {gauge}"));
+        let gauge = if *noun == "scenario" {
+            "[{bar:25}] {pos}/{len}"
+        } else {
+            "{wide_msg}"
+        };
+        let template = ProgressStyle::with_template(&format!(
+            "{{prefix:>12.cyan.bold}} [{{elapsed:>8}}] {gauge}"
+        ));
         let template = template.expect("a literal template").progress_chars("=> ");
         self.bar = ProgressBar::new(*cases as u64)
             .with_style(template)
@@ -110,9 +165,16 @@ impl Terminal {
 
     fn case(&self, case: &Case) {
         print(heading(case));
-        let indented =
-            |text: &dyn Display| inert(text).lines().for_each(|line| print(format!("{INDENT}{line}").trim_end()));
-        if let Some(failure) = case.failure.as_ref().filter(|_| case.status != Status::Waived) {
+        let indented = |text: &dyn Display| {
+            inert(text)
+                .lines()
+                .for_each(|line| print(format!("{INDENT}{line}").trim_end()))
+        };
+        if let Some(failure) = case
+            .failure
+            .as_ref()
+            .filter(|_| case.status != Status::Waived)
+        {
             indented(failure);
         }
         for line in inert(case.diff.as_deref().unwrap_or_default()).lines() {
@@ -124,8 +186,15 @@ impl Terminal {
             };
             print(format_args!("{INDENT}{}", colour.apply_to(line.trim_end())));
         }
-        if case.diff.is_none() && (self.verbose || case.status == Status::Failed) && !case.steps.is_empty() {
-            let shown = if self.verbose { &case.steps[..] } else { &case.steps[case.steps.len() - 1..] };
+        if case.diff.is_none()
+            && (self.verbose || case.status == Status::Failed)
+            && !case.steps.is_empty()
+        {
+            let shown = if self.verbose {
+                &case.steps[..]
+            } else {
+                &case.steps[case.steps.len() - 1..]
+            };
             indented(&format_args!("\n{}", transcript::render(shown)));
         }
         if matches!(case.status, Status::Failed | Status::Advice) {
@@ -135,28 +204,72 @@ impl Terminal {
 
     pub(super) fn summary(&self, run: &Run) {
         let warn = |label, text: &dyn Display| print(labelled(label, &Style::new().yellow(), text));
-        let gaps: Vec<_> = run.end.coverage.iter().filter_map(|row| Some((row, row.gap?))).collect();
+        let gaps: Vec<_> = run
+            .end
+            .coverage
+            .iter()
+            .filter_map(|row| Some((row, row.gap?)))
+            .collect();
         for (row, gap) in gaps.iter().take(MOST_GAPS) {
-            warn("Not reached", &format_args!("{} ({}), {}: {gap}", row.name, row.role, row.operation));
+            warn(
+                "Not reached",
+                &format_args!("{} ({}), {}: {gap}", row.name, row.role, row.operation),
+            );
         }
         if gaps.len() > MOST_GAPS {
-            warn("Not reached", &format_args!("{} more; `--report html=FILE` shows all", gaps.len() - MOST_GAPS));
+            warn(
+                "Not reached",
+                &format_args!(
+                    "{} more; `--report html=FILE` shows all",
+                    gaps.len() - MOST_GAPS
+                ),
+            );
         }
-        run.end.warnings.iter().for_each(|warning| warn("Warning", warning));
+        run.end
+            .warnings
+            .iter()
+            .for_each(|warning| warn("Warning", warning));
 
         print("─".repeat(12));
         let is_bad = run.count(Status::Failed) > 0 || run.end.error.is_some();
-        let unfinished =
-            run.start.cases.checked_sub(run.cases.len()).filter(|&count| count > 0 && run.end.error.is_some());
-        let unfinished = unfinished.map(|count| format!(", {count} not run")).unwrap_or_default();
+        let unfinished = run
+            .start
+            .cases
+            .checked_sub(run.cases.len())
+            .filter(|&count| count > 0 && run.end.error.is_some());
+        let unfinished = unfinished
+            .map(|count| format!(", {count} not run"))
+            .unwrap_or_default();
         let seconds = self.began.elapsed().as_secs_f64();
-        let text =
-            format!("[{seconds:>8.3}s] {}: {}{unfinished}", plural(run.cases.len(), run.start.noun), run.tally());
-        print(labelled("Summary", &if is_bad { Style::new().red() } else { Style::new().green() }, text));
-        for case in run.cases.iter().filter(|case| case.status == Status::Failed) {
-            let place =
-                case.failure.iter().filter_map(|failure| failure.line.map(|line| format!("  {}:{line}", failure.file)));
-            print(format_args!("{}{}", heading(case), style(inert(place.collect::<String>())).dim()));
+        let text = format!(
+            "[{seconds:>8.3}s] {}: {}{unfinished}",
+            plural(run.cases.len(), run.start.noun),
+            run.tally()
+        );
+        print(labelled(
+            "Summary",
+            &if is_bad {
+                Style::new().red()
+            } else {
+                Style::new().green()
+            },
+            text,
+        ));
+        for case in run
+            .cases
+            .iter()
+            .filter(|case| case.status == Status::Failed)
+        {
+            let place = case.failure.iter().filter_map(|failure| {
+                failure
+                    .line
+                    .map(|line| format!("  {}:{line}", failure.file))
+            });
+            print(format_args!(
+                "{}{}",
+                heading(case),
+                style(inert(place.collect::<String>())).dim()
+            ));
         }
     }
 }
@@ -170,15 +283,28 @@ fn heading(case: &Case) -> String {
         Status::Waived => ("WAIVED", Style::new().yellow()),
         Status::Skipped => ("SKIP", Style::new().yellow()),
     };
-    let note = case.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
-    let time =
-        if case.duration.is_zero() { String::new() } else { format!("[{:>8.3}s] ", case.duration.as_secs_f64()) };
+    let note = case
+        .note
+        .as_ref()
+        .map(|note| format!(": {note}"))
+        .unwrap_or_default();
+    let time = if case.duration.is_zero() {
+        String::new()
+    } else {
+        format!("[{:>8.3}s] ", case.duration.as_secs_f64())
+    };
     labelled(label, &colour, format_args!("{time}{}{note}", case.id))
 }
 
 /// One table for a run on several versions.
 pub(super) fn matrix(runs: &[Run]) {
-    print(style(format!("\n{:>12}  {:>6}  {:>6}  {:>7}  result", "Kubernetes", "passed", "failed", "skipped")).bold());
+    print(
+        style(format!(
+            "\n{:>12}  {:>6}  {:>6}  {:>7}  result",
+            "Kubernetes", "passed", "failed", "skipped"
+        ))
+        .bold(),
+    );
     for run in runs {
         let result = match (&run.end.error, run.count(Status::Failed)) {
             (Some(_), _) => style("the environment failed").red(),
@@ -187,6 +313,9 @@ pub(super) fn matrix(runs: &[Run]) {
         };
         let passed = run.count(Status::Passed) + run.count(Status::Updated);
         let (failed, skipped) = (run.count(Status::Failed), run.count(Status::Skipped));
-        print(format_args!("{:>12}  {passed:>6}  {failed:>6}  {skipped:>7}  {result}", run.start.kubernetes));
+        print(format_args!(
+            "{:>12}  {passed:>6}  {failed:>6}  {skipped:>7}  {result}",
+            run.start.kubernetes
+        ));
     }
 }

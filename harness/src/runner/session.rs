@@ -47,38 +47,77 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(environment: Arc<Running>, template: &NamespaceTemplate) -> Result<Self, StepError> {
+    pub async fn open(
+        environment: Arc<Running>,
+        template: &NamespaceTemplate,
+    ) -> Result<Self, StepError> {
         let (config, installer) = (&environment.project.config, &environment.installer);
         // Every name has one length, so that a hook that truncates or pads it does so alike.
-        let namespace = format!("test-{}-{:06}", environment.id, NAMESPACES.fetch_add(1, Ordering::Relaxed));
+        let namespace = format!(
+            "test-{}-{:06}",
+            environment.id,
+            NAMESPACES.fetch_add(1, Ordering::Relaxed)
+        );
         let mut metadata = json!({"name": namespace, "labels": installer.scenario_labels()});
         json_patch::merge(&mut metadata, &json!(config.namespace));
         json_patch::merge(&mut metadata, &json!(template));
-        object::rewrite(&mut metadata, &|text, _| Some(text.replace(NAMESPACE, &namespace)));
-        let reply = environment.api().send(Request::post("/api/v1/namespaces", &json!({"metadata": metadata}))).await?;
+        object::rewrite(&mut metadata, &|text, _| {
+            Some(text.replace(NAMESPACE, &namespace))
+        });
+        let reply = environment
+            .api()
+            .send(Request::post(
+                "/api/v1/namespaces",
+                &json!({"metadata": metadata}),
+            ))
+            .await?;
         if reply.code == 422 {
-            return Err(StepError::Mistake(reply.body.text("/message").replace(&namespace, NAMESPACE)));
+            return Err(StepError::Mistake(
+                reply.body.text("/message").replace(&namespace, NAMESPACE),
+            ));
         }
         let stored = reply.ok()?;
 
         let mut names = vec![(namespace.clone(), NAMESPACE.to_owned())];
         if let Some(tenancy) = &installer.tenancy {
-            names.extend([(tenancy.suffix(), String::new()), (tenancy.manager(), api::USER.to_owned())]);
+            names.extend([
+                (tenancy.suffix(), String::new()),
+                (tenancy.manager(), api::USER.to_owned()),
+            ]);
         }
-        let resource = installer.discovery().of(&stored).map_err(StepError::Mistake)?;
+        let resource = installer
+            .discovery()
+            .of(&stored)
+            .map_err(StepError::Mistake)?;
         let (steps, unsettled, touched, changes, with_account) = Default::default();
         let redactor = environment.redactor.clone().with_names(names);
-        let mut session = Self { environment, namespace, redactor, steps, unsettled, touched, changes, with_account };
-        let own = Located { resource, namespace: String::new(), name: session.namespace.clone() };
+        let mut session = Self {
+            environment,
+            namespace,
+            redactor,
+            steps,
+            unsettled,
+            touched,
+            changes,
+            with_account,
+        };
+        let own = Located {
+            resource,
+            namespace: String::new(),
+            name: session.namespace.clone(),
+        };
         session.remember(&own, None);
         // A create in a namespace that admission has not heard of yet sleeps for 50 ms.
-        session.unsettled.insert(own.key(), Some(stored.resource_version().to_owned()));
+        session
+            .unsettled
+            .insert(own.key(), Some(stored.resource_version().to_owned()));
         session.await_cache(&own).await?;
         Ok(session)
     }
 
     fn fill(&self, text: &str) -> Option<String> {
-        text.contains(NAMESPACE).then(|| text.replace(NAMESPACE, &self.namespace))
+        text.contains(NAMESPACE)
+            .then(|| text.replace(NAMESPACE, &self.namespace))
     }
 
     fn fill_all<'a>(
@@ -86,17 +125,31 @@ impl Session {
         texts: impl IntoIterator<Item = &'a mut String>,
         values: impl IntoIterator<Item = &'a mut Value>,
     ) {
-        texts.into_iter().for_each(|text| *text = text.replace(NAMESPACE, &self.namespace));
-        values.into_iter().for_each(|value| object::rewrite(value, &|text, _| self.fill(text)));
+        texts
+            .into_iter()
+            .for_each(|text| *text = text.replace(NAMESPACE, &self.namespace));
+        values
+            .into_iter()
+            .for_each(|value| object::rewrite(value, &|text, _| self.fill(text)));
     }
 
     pub fn fill_expectation(&self, expect: &Expect) -> Expect {
         let mut expect = expect.clone();
-        self.fill_all(expect.message.iter_mut().chain(expect.warnings.iter_mut().flatten()), &mut expect.object);
-        expect.by = expect.by.map(|by| match &self.environment.installer.tenancy {
-            Some(tenancy) if self.environment.project.manifests.has_policy(&by) => by + &tenancy.suffix(),
-            _ => by,
-        });
+        self.fill_all(
+            expect
+                .message
+                .iter_mut()
+                .chain(expect.warnings.iter_mut().flatten()),
+            &mut expect.object,
+        );
+        expect.by = expect
+            .by
+            .map(|by| match &self.environment.installer.tenancy {
+                Some(tenancy) if self.environment.project.manifests.has_policy(&by) => {
+                    by + &tenancy.suffix()
+                }
+                _ => by,
+            });
         expect
     }
 
@@ -107,31 +160,52 @@ impl Session {
             Subject::Named { name, .. } => (Some(name), None),
             Subject::Step(_) => (None, None),
         };
-        let patch =
-            action.patch.as_mut().map(|(Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch))| patch);
-        let user = action.user.iter_mut().flat_map(|user| user.groups.iter_mut().chain([&mut user.name]));
+        let patch = action
+            .patch
+            .as_mut()
+            .map(|(Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch))| patch);
+        let user = action
+            .user
+            .iter_mut()
+            .flat_map(|user| user.groups.iter_mut().chain([&mut user.name]));
         self.fill_all(
-            user.chain(name).chain(&mut action.namespace).chain(&mut action.selector),
+            user.chain(name)
+                .chain(&mut action.namespace)
+                .chain(&mut action.selector),
             object.into_iter().chain(patch),
         );
         action
     }
 
     pub fn locate(&self, action: &Action) -> Result<Located, StepError> {
-        locate(&self.environment.installer.discovery(), &self.fill_action(action), &self.namespace, &self.steps)
-            .map_err(StepError::Mistake)
+        locate(
+            &self.environment.installer.discovery(),
+            &self.fill_action(action),
+            &self.namespace,
+            &self.steps,
+        )
+        .map_err(StepError::Mistake)
     }
 
     /// Creates an object of `given`, and stores its status.
     pub async fn give(&mut self, step: &Step) -> Result<(Record, Option<String>), StepError> {
         let mut record = self.perform(&step.action, None).await?;
-        let Some(object) = step.action.object() else { return Ok((record, None)) };
+        let Some(object) = step.action.object() else {
+            return Ok((record, None));
+        };
         if record.code == 409 && object.is_namespace() {
             return Ok((record, None));
         }
-        let Located { resource, namespace, .. } = self.locate(&step.action)?;
+        let Located {
+            resource,
+            namespace,
+            ..
+        } = self.locate(&step.action)?;
         if let (Some(stored), Some(patch)) = (
-            record.object.as_ref().filter(|_| record.outcome == Outcome::Allowed),
+            record
+                .object
+                .as_ref()
+                .filter(|_| record.outcome == Outcome::Allowed),
             install::status_patch(&resource, object, object.get("status").cloned()),
         ) {
             let kind = resource.full_name();
@@ -141,7 +215,13 @@ impl Session {
                 namespace: Some(namespace),
                 api_version: Some(resource.api_version()),
                 bypass: step.action.bypass,
-                ..Action::on(Verb::Patch, Subject::Named { kind, name: stored.name().to_owned() })
+                ..Action::on(
+                    Verb::Patch,
+                    Subject::Named {
+                        kind,
+                        name: stored.name().to_owned(),
+                    },
+                )
             };
             record = self.perform(&status, None).await?;
         }
@@ -150,15 +230,25 @@ impl Session {
     }
 
     /// Sends one request, exactly once, and waits until what it wrote is in effect.
-    pub async fn perform(&mut self, action: &Action, name: Option<&str>) -> Result<Record, StepError> {
+    pub async fn perform(
+        &mut self,
+        action: &Action,
+        name: Option<&str>,
+    ) -> Result<Record, StepError> {
         let mut located = self.locate(action)?;
         let action = &self.fill_action(action);
         let is_write = action.verb != Verb::Get && !action.dry_run;
         self.prepare(action, &located, is_write).await?;
         let api = self.environment.api();
-        let current =
-            if action.verb == Verb::Update { api.find(&request::path(action, &located)).await? } else { None };
-        let record = Record { name: name.map(str::to_owned), ..self.exchange(action, &located, current).await? };
+        let current = if action.verb == Verb::Update {
+            api.find(&request::path(action, &located)).await?
+        } else {
+            None
+        };
+        let record = Record {
+            name: name.map(str::to_owned),
+            ..self.exchange(action, &located, current).await?
+        };
         self.redactor.learn(&record);
         lock(&self.environment.log_redactor).learn_secrets_in(&record);
         if let Some(stored) = &record.object {
@@ -166,37 +256,77 @@ impl Session {
                 stored.name().clone_into(&mut located.name);
             }
             if is_write {
-                self.note_write(action, &located, stored, record.code).await?;
+                self.note_write(action, &located, stored, record.code)
+                    .await?;
             }
         }
-        self.steps.extend(name.map(|name| (name.to_owned(), located)));
+        self.steps
+            .extend(name.map(|name| (name.to_owned(), located)));
         Ok(record)
     }
 
     /// Sends a dry run, which may go side by side with others. An update needs the `current` object.
-    pub async fn rehearse(&self, action: &Action, current: Option<Value>) -> Result<Record, StepError> {
-        let action = Action { dry_run: true, ..self.fill_action(action) };
+    pub async fn rehearse(
+        &self,
+        action: &Action,
+        current: Option<Value>,
+    ) -> Result<Record, StepError> {
+        let action = Action {
+            dry_run: true,
+            ..self.fill_action(action)
+        };
         let discovery = self.environment.installer.discovery();
-        let located = locate(&discovery, &action, &self.namespace, &self.steps).map_err(StepError::Mistake)?;
+        let located = locate(&discovery, &action, &self.namespace, &self.steps)
+            .map_err(StepError::Mistake)?;
         self.exchange(&action, &located, current).await
     }
 
-    async fn exchange(&self, action: &Action, located: &Located, current: Option<Value>) -> Result<Record, StepError> {
-        let Running { installer, tap, project, .. } = &*self.environment;
+    async fn exchange(
+        &self,
+        action: &Action,
+        located: &Located,
+        current: Option<Value>,
+    ) -> Result<Record, StepError> {
+        let Running {
+            installer,
+            tap,
+            project,
+            ..
+        } = &*self.environment;
         let mut sent = request::body(action, located, current)?;
         if action.verb != Verb::Patch {
             installer.prepare(&mut sent, &Place::default(), false)?;
         }
         // Before it is sent, since a step beside this one may fail and show the log at any moment.
         lock(&self.environment.log_redactor).learn_secrets(&sent, &located.resource.kind);
-        let manager = installer.tenancy.as_ref().map_or(api::USER.to_owned(), install::Tenancy::manager);
+        let manager = installer
+            .tenancy
+            .as_ref()
+            .map_or(api::USER.to_owned(), install::Tenancy::manager);
         let request = request::build(action, located, &sent, &manager);
 
-        let (api, recording, start) = (self.environment.api(), tap.record(action.fault.clone()), Instant::now());
-        let Reply { code, body, warnings, .. } = if action.bypass {
+        let (api, recording, start) = (
+            self.environment.api(),
+            tap.record(action.fault.clone()),
+            Instant::now(),
+        );
+        let Reply {
+            code,
+            body,
+            warnings,
+            ..
+        } = if action.bypass {
             api.send(request).await?
         } else {
-            api.send_as(request, Some(&self.environment.identity(action.user.as_ref(), recording.tag.clone()))).await?
+            api.send_as(
+                request,
+                Some(
+                    &self
+                        .environment
+                        .identity(action.user.as_ref(), recording.tag.clone()),
+                ),
+            )
+            .await?
         };
         let mut record = Record {
             verb: action.verb,
@@ -221,13 +351,17 @@ impl Session {
             return Vec::new();
         }
         let project = &self.environment.project;
-        let broken: Vec<_> = record.calls.iter().filter(|call| call.is_broken() && !call.injected).collect();
-        let hooks = project
-            .hooks
+        let broken: Vec<_> = record
+            .calls
             .iter()
-            .filter(|hook| broken.iter().any(|call| call.hook == hook.name) || record.calls.is_empty());
-        let entries: std::collections::BTreeSet<_> =
-            hooks.filter_map(|hook| hook.entry(&project.config.webhooks).ok()).collect();
+            .filter(|call| call.is_broken() && !call.injected)
+            .collect();
+        let hooks = project.hooks.iter().filter(|hook| {
+            broken.iter().any(|call| call.hook == hook.name) || record.calls.is_empty()
+        });
+        let entries: std::collections::BTreeSet<_> = hooks
+            .filter_map(|hook| hook.entry(&project.config.webhooks).ok())
+            .collect();
         entries
             .into_iter()
             .filter_map(|index| self.environment.webhooks.get(index))

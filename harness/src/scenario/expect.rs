@@ -79,33 +79,80 @@ impl TryFrom<TextOr<Outcome, Written>> for Expect {
     type Error = String;
 
     fn try_from(written: TextOr<Outcome, Written>) -> Result<Self, String> {
-        let Written { allowed, denied, invalid, failed, code, by, hooks, warnings, object } = match written {
-            TextOr::Short(outcome) => return Ok(Self { outcome, ..Self::default() }),
+        let Written {
+            allowed,
+            denied,
+            invalid,
+            failed,
+            code,
+            by,
+            hooks,
+            warnings,
+            object,
+        } = match written {
+            TextOr::Short(outcome) => {
+                return Ok(Self {
+                    outcome,
+                    ..Self::default()
+                });
+            }
             TextOr::Long(written) => written,
         };
-        let outcomes = [Outcome::Allowed, Outcome::Denied, Outcome::Invalid, Outcome::Failed];
-        let mut named =
-            outcomes.into_iter().zip([allowed, denied, invalid, failed]).filter_map(|(o, text)| Some((o, text?)));
-        let implied = if code.is_some_and(|code| code >= 400) { Outcome::Invalid } else { Outcome::Allowed };
+        let outcomes = [
+            Outcome::Allowed,
+            Outcome::Denied,
+            Outcome::Invalid,
+            Outcome::Failed,
+        ];
+        let mut named = outcomes
+            .into_iter()
+            .zip([allowed, denied, invalid, failed])
+            .filter_map(|(o, text)| Some((o, text?)));
+        let implied = if code.is_some_and(|code| code >= 400) {
+            Outcome::Invalid
+        } else {
+            Outcome::Allowed
+        };
         let (outcome, text) = named.next().unwrap_or((implied, Value::Null));
         if let Some((other, _)) = named.next() {
             return Err(format!("a step cannot be both {outcome} and {other}"));
         }
         let message = match text {
             Value::Bool(true) => Vec::new(),
-            Value::Bool(false) => return Err(format!("`{outcome}: false` does not say what is expected instead")),
-            text => OneOrMany::deserialize(text).map_err(|_| format!("`{outcome}` takes text; put it in quotes"))?.0,
+            Value::Bool(false) => {
+                return Err(format!(
+                    "`{outcome}: false` does not say what is expected instead"
+                ));
+            }
+            text => {
+                OneOrMany::deserialize(text)
+                    .map_err(|_| format!("`{outcome}` takes text; put it in quotes"))?
+                    .0
+            }
         };
         if outcome != Outcome::Allowed && object.is_some() {
-            return Err(format!("a step that is {outcome} stores no `object`; check it in a `get` step"));
+            return Err(format!(
+                "a step that is {outcome} stores no `object`; check it in a `get` step"
+            ));
         }
         let (hooks, warnings) = (hooks.map(|list| list.0), warnings.map(|list| list.0));
-        Ok(Self { outcome, message, code, by, hooks, warnings, object: object.map(Value::Object) })
+        Ok(Self {
+            outcome,
+            message,
+            code,
+            by,
+            hooks,
+            warnings,
+            object: object.map(Value::Object),
+        })
     }
 }
 
 impl Expect {
     pub fn outcome(outcome: Outcome) -> Self {
-        Self { outcome, ..Self::default() }
+        Self {
+            outcome,
+            ..Self::default()
+        }
     }
 }

@@ -13,8 +13,24 @@ pub fn to_yaml(scenario: &Scenario) -> String {
         }
         object
     };
-    let step = |Step { name, action, settle, expect, .. }: &Step| {
-        let Action { verb, namespace, selector, dry_run, subresource, api_version, user, fault, .. } = action;
+    let step = |Step {
+                    name,
+                    action,
+                    settle,
+                    expect,
+                    ..
+                }: &Step| {
+        let Action {
+            verb,
+            namespace,
+            selector,
+            dry_run,
+            subresource,
+            api_version,
+            user,
+            fault,
+            ..
+        } = action;
         let subject = match &action.subject {
             Subject::Object(object) => object.clone(),
             Subject::Named { kind, name } if name.is_empty() => json!(kind),

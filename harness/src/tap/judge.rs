@@ -33,11 +33,19 @@ struct Status {
 }
 
 fn broke(cause: &str, detail: impl Into<String>) -> Verdict {
-    Verdict::Broke { cause: cause.to_owned(), detail: detail.into(), protocol: false }
+    Verdict::Broke {
+        cause: cause.to_owned(),
+        detail: detail.into(),
+        protocol: false,
+    }
 }
 
 fn violation(cause: &str, detail: impl std::fmt::Display) -> Verdict {
-    Verdict::Broke { cause: cause.to_owned(), detail: detail.to_string(), protocol: true }
+    Verdict::Broke {
+        cause: cause.to_owned(),
+        detail: detail.to_string(),
+        protocol: true,
+    }
 }
 
 pub fn judge(call: &mut Call, answer: &Result<Answer, String>) {
@@ -46,16 +54,28 @@ pub fn judge(call: &mut Call, answer: &Result<Answer, String>) {
 }
 
 fn read(call: &mut Call, answer: &Result<Answer, String>) -> Result<Verdict, Verdict> {
-    let Answer { status, body, .. } = answer.as_ref().map_err(|detail| broke("the connection failed", detail))?;
-    let quote = || String::from_utf8_lossy(&body[..body.len().min(LONGEST_QUOTE)]).trim().to_owned();
+    let Answer { status, body, .. } = answer
+        .as_ref()
+        .map_err(|detail| broke("the connection failed", detail))?;
+    let quote = || {
+        String::from_utf8_lossy(&body[..body.len().min(LONGEST_QUOTE)])
+            .trim()
+            .to_owned()
+    };
     if !(200..=206).contains(&status.as_u16()) {
-        return Err(broke(&format!("it answered HTTP {}", status.as_u16()), quote()));
+        return Err(broke(
+            &format!("it answered HTTP {}", status.as_u16()),
+            quote(),
+        ));
     }
-    call.response = serde_json::from_slice(body).map_err(|_| violation("its answer is not JSON", quote()))?;
+    call.response =
+        serde_json::from_slice(body).map_err(|_| violation("its answer is not JSON", quote()))?;
     let response = Option::<Response>::deserialize(&call.response["response"]);
-    let response = response.map_err(|error| violation("its answer is not an AdmissionReview", error))?;
+    let response =
+        response.map_err(|error| violation("its answer is not an AdmissionReview", error))?;
     let response = response.ok_or_else(|| violation("its answer has no `response`", ""))?;
-    let patch = patch_bytes(&response.patch).ok_or_else(|| violation("its patch is not base64", ""))?;
+    let patch =
+        patch_bytes(&response.patch).ok_or_else(|| violation("its patch is not base64", ""))?;
     // v1beta1 checks none of this.
     if call.request.api_version() == "admission.k8s.io/v1" {
         check_envelope(call, &response, !patch.is_empty()).map_err(|cause| violation(cause, ""))?;
@@ -65,8 +85,8 @@ fn read(call: &mut Call, answer: &Result<Answer, String>) -> Result<Verdict, Ver
         return Ok(denial(response.status.unwrap_or_default()));
     }
     if call.phase == Phase::Mutating && !patch.is_empty() {
-        let patch: Option<json_patch::Patch> =
-            serde_json::from_slice(&patch).map_err(|e| violation("its patch is no JSON Patch", e))?;
+        let patch: Option<json_patch::Patch> = serde_json::from_slice(&patch)
+            .map_err(|e| violation("its patch is no JSON Patch", e))?;
         let patched = apply(call.object(), patch.unwrap_or_default()).map_err(|detail| {
             // No failurePolicy excuses this.
             call.fails_closed = true;
@@ -89,20 +109,54 @@ fn patch_bytes(patch: &Value) -> Option<Vec<u8>> {
 fn check_envelope(call: &Call, response: &Response, has_patch: bool) -> Result<(), &'static str> {
     let has_type = response.patch_type.is_some();
     let faults = [
-        (response.uid.as_deref() != call.request["request"]["uid"].as_str(), "its answer has the wrong uid"),
-        (call.response.api_version() != call.request.api_version(), "its answer has the wrong apiVersion"),
-        (call.response.kind() != "AdmissionReview", "its answer has the wrong kind"),
-        (call.phase == Phase::Validating && (has_patch || has_type), "it validates, but sent a patch"),
+        (
+            response.uid.as_deref() != call.request["request"]["uid"].as_str(),
+            "its answer has the wrong uid",
+        ),
+        (
+            call.response.api_version() != call.request.api_version(),
+            "its answer has the wrong apiVersion",
+        ),
+        (
+            call.response.kind() != "AdmissionReview",
+            "its answer has the wrong kind",
+        ),
+        (
+            call.phase == Phase::Validating && (has_patch || has_type),
+            "it validates, but sent a patch",
+        ),
         (has_patch && !has_type, "its patch has no patchType"),
-        (has_type && !has_patch, "it sent a patchType without a patch"),
-        (has_type && response.patch_type.as_deref() != Some("JSONPatch"), "its patchType is not JSONPatch"),
+        (
+            has_type && !has_patch,
+            "it sent a patchType without a patch",
+        ),
+        (
+            has_type && response.patch_type.as_deref() != Some("JSONPatch"),
+            "its patchType is not JSONPatch",
+        ),
     ];
-    faults.into_iter().find(|(is_made, _)| *is_made).map_or(Ok(()), |(_, cause)| Err(cause))
+    faults
+        .into_iter()
+        .find(|(is_made, _)| *is_made)
+        .map_or(Ok(()), |(_, cause)| Err(cause))
 }
 
-fn denial(Status { code, message, reason }: Status) -> Verdict {
-    let code = code.and_then(|code| u16::try_from(code).ok()).filter(|&code| code >= 400).unwrap_or(400);
-    let message = message.into_iter().chain(reason).find(|text| !text.is_empty()).unwrap_or_default();
+fn denial(
+    Status {
+        code,
+        message,
+        reason,
+    }: Status,
+) -> Verdict {
+    let code = code
+        .and_then(|code| u16::try_from(code).ok())
+        .filter(|&code| code >= 400)
+        .unwrap_or(400);
+    let message = message
+        .into_iter()
+        .chain(reason)
+        .find(|text| !text.is_empty())
+        .unwrap_or_default();
     // controller-runtime turns a handler's panic into a denial.
     if code == 500 && message.starts_with("panic: ") {
         broke("it panicked", message)
@@ -126,11 +180,15 @@ fn apply(object: &Value, patch: json_patch::Patch) -> Result<Value, String> {
                     .and_then(|parent| patched.pointer(parent.as_str()))
                     .is_some_and(Value::is_object) =>
             {
-                json_patch::PatchOperation::Add(json_patch::AddOperation { path: replace.path, value: replace.value })
+                json_patch::PatchOperation::Add(json_patch::AddOperation {
+                    path: replace.path,
+                    value: replace.value,
+                })
             }
             other => other,
         };
-        json_patch::patch(&mut patched, &[operation]).map_err(|error| format!("{}: {}", error.path, error.kind))?;
+        json_patch::patch(&mut patched, &[operation])
+            .map_err(|error| format!("{}: {}", error.path, error.kind))?;
     }
     Ok(patched)
 }

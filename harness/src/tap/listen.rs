@@ -35,7 +35,11 @@ where
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
     let _runtime = RUNTIME.enter();
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.bind((address, 0).into())?;
     let listener = socket.listen(BACKLOG)?;
     let port = listener.local_addr()?.port();
@@ -52,8 +56,16 @@ where
                 stream.set_nodelay(true)?;
                 let builder = auto::Builder::new(TokioExecutor::new());
                 match tls {
-                    Some(tls) => builder.serve_connection(TokioIo::new(tls.accept(stream).await?), service).await,
-                    None => builder.serve_connection(TokioIo::new(stream), service).await,
+                    Some(tls) => {
+                        builder
+                            .serve_connection(TokioIo::new(tls.accept(stream).await?), service)
+                            .await
+                    }
+                    None => {
+                        builder
+                            .serve_connection(TokioIo::new(stream), service)
+                            .await
+                    }
                 }
             });
         }
@@ -64,10 +76,19 @@ where
 /// Serves a tower service on loopback, and gives its URL.
 pub fn serve_plain<S, B>(service: S) -> io::Result<(String, Task)>
 where
-    S: tower_service::Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: Send + 'static>,
+    S: tower_service::Service<
+            Request<Incoming>,
+            Response = Response<B>,
+            Error: Into<BoxError>,
+            Future: Send + 'static,
+        >,
     S: Clone + Send + 'static,
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
-    let (port, task) = serve(Ipv4Addr::LOCALHOST.into(), None, TowerToHyperService::new(service))?;
+    let (port, task) = serve(
+        Ipv4Addr::LOCALHOST.into(),
+        None,
+        TowerToHyperService::new(service),
+    )?;
     Ok((format!("http://127.0.0.1:{port}"), task))
 }

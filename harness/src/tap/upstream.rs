@@ -33,7 +33,9 @@ pub struct Answer {
 impl Upstream {
     /// Without an authority, any certificate is accepted: the webhook has its own.
     pub fn new(authority: Option<&str>) -> reqwest::Result<Self> {
-        let roots = authority.map(|pem| reqwest::Certificate::from_pem(pem.as_bytes())).transpose()?;
+        let roots = authority
+            .map(|pem| reqwest::Certificate::from_pem(pem.as_bytes()))
+            .transpose()?;
         let client = reqwest::Client::builder()
             .tls_danger_accept_invalid_certs(roots.is_none())
             .tls_certs_only(roots)
@@ -42,7 +44,12 @@ impl Upstream {
             .redirect(reqwest::redirect::Policy::none())
             .pool_idle_timeout(IDLE_TIME)
             .build()?;
-        Ok(Self { client, replicas: Mutex::default(), turn: AtomicUsize::new(0), is_starting: AtomicBool::new(true) })
+        Ok(Self {
+            client,
+            replicas: Mutex::default(),
+            turn: AtomicUsize::new(0),
+            is_starting: AtomicBool::new(true),
+        })
     }
 
     pub fn add(&self, base: &str) {
@@ -65,10 +72,17 @@ impl Upstream {
     pub async fn post(&self, path: &str, query: &str, body: Bytes) -> Result<Answer, String> {
         let url = {
             let replicas = lock(&self.replicas);
-            let turn =
-                self.turn.fetch_add(1, Ordering::Relaxed).checked_rem(replicas.len()).ok_or("no replica is running")?;
+            let turn = self
+                .turn
+                .fetch_add(1, Ordering::Relaxed)
+                .checked_rem(replicas.len())
+                .ok_or("no replica is running")?;
             let separator = if query.is_empty() { "" } else { "?" };
-            format!("{}/{}{separator}{query}", replicas[turn].trim_end_matches('/'), path.trim_start_matches('/'))
+            format!(
+                "{}/{}{separator}{query}",
+                replicas[turn].trim_end_matches('/'),
+                path.trim_start_matches('/')
+            )
         };
         let exchange = async {
             let request = self
@@ -77,9 +91,18 @@ impl Upstream {
                 .header(header::CONTENT_TYPE, JSON)
                 .header(header::ACCEPT, "application/json, */*");
             let response = request.body(body).send().await?;
-            let (status, media) = (response.status(), response.headers().get(header::CONTENT_TYPE).cloned());
-            Ok(Answer { status, media, body: response.bytes().await? })
+            let (status, media) = (
+                response.status(),
+                response.headers().get(header::CONTENT_TYPE).cloned(),
+            );
+            Ok(Answer {
+                status,
+                media,
+                body: response.bytes().await?,
+            })
         };
-        exchange.await.map_err(|error: reqwest::Error| causes(&error))
+        exchange
+            .await
+            .map_err(|error: reqwest::Error| causes(&error))
     }
 }

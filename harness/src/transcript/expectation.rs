@@ -11,9 +11,19 @@ use crate::{
 };
 
 /// The API server's words for an unknown field, a value of the wrong type, and a JSON Patch that does not apply.
-const UNREADABLE: [&str; 3] = ["strict decoding error", "cannot be handled as a", "due to an error in our request"];
+const UNREADABLE: [&str; 3] = [
+    "strict decoding error",
+    "cannot be handled as a",
+    "due to an error in our request",
+];
 /// By which an expected text shows that it means such a refusal.
-const UNREADABLE_WORDS: [&str; 5] = ["unknown field", "decoding", "unmarshal", "cannot be handled", "our request"];
+const UNREADABLE_WORDS: [&str; 5] = [
+    "unknown field",
+    "decoding",
+    "unmarshal",
+    "cannot be handled",
+    "our request",
+];
 
 /// One party's reason for an outcome. Several hooks may refuse at once, and the client hears only the fastest.
 struct Reason<'a> {
@@ -26,23 +36,51 @@ impl Record {
     fn reasons(&self) -> Vec<Reason<'_>> {
         let hooks = self.calls.iter().filter_map(|call| {
             let (code, message) = match (&call.verdict, self.outcome) {
-                (Verdict::Denied { code, message }, Outcome::Denied) => {
-                    (*code, format!("admission webhook {:?} denied the request: {message}", call.hook))
-                }
+                (Verdict::Denied { code, message }, Outcome::Denied) => (
+                    *code,
+                    format!(
+                        "admission webhook {:?} denied the request: {message}",
+                        call.hook
+                    ),
+                ),
                 (Verdict::Broke { cause, detail, .. }, Outcome::Failed) => {
-                    let (code, heard) = if self.code < 300 { (self.code, "") } else { (500, self.message.as_str()) };
-                    (code, [&format!("{} broke: {cause}", call.hook), detail.as_str(), heard].join("\n"))
+                    let (code, heard) = if self.code < 300 {
+                        (self.code, "")
+                    } else {
+                        (500, self.message.as_str())
+                    };
+                    (
+                        code,
+                        [
+                            &format!("{} broke: {cause}", call.hook),
+                            detail.as_str(),
+                            heard,
+                        ]
+                        .join("\n"),
+                    )
                 }
                 (Verdict::Allowed, Outcome::Allowed) => (self.code, self.warnings.join("\n")),
                 _ => return None,
             };
-            Some(Reason { by: Some(&call.hook), code, message })
+            Some(Reason {
+                by: Some(&call.hook),
+                code,
+                message,
+            })
         });
         let mut reasons: Vec<_> = hooks.collect();
         if reasons.is_empty() {
             let named = || self.message.split_once("webhook \"")?.1.split('"').next();
-            let message = if self.code < 300 { self.warnings.join("\n") } else { self.message.clone() };
-            reasons.push(Reason { by: self.policy.as_deref().or_else(named), code: self.code, message });
+            let message = if self.code < 300 {
+                self.warnings.join("\n")
+            } else {
+                self.message.clone()
+            };
+            reasons.push(Reason {
+                by: self.policy.as_deref().or_else(named),
+                code: self.code,
+                message,
+            });
         }
         reasons
     }
@@ -51,7 +89,10 @@ impl Record {
     pub fn unmet(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
         let mut reasons = self.reasons();
         let said = |reasons: &[Reason]| {
-            let lines = reasons.iter().flat_map(|reason| reason.message.lines()).filter(|line| !line.is_empty());
+            let lines = reasons
+                .iter()
+                .flat_map(|reason| reason.message.lines())
+                .filter(|line| !line.is_empty());
             lines.fold(String::new(), |text, line| text + "\n  " + line)
         };
         if self.outcome != expect.outcome {
@@ -60,10 +101,19 @@ impl Record {
             } else {
                 format!(" ({}):{}", self.code, said(&reasons))
             };
-            let verb = if self.outcome == Outcome::Failed { "" } else { "was " };
-            return Some(format!("expected {}, but it {verb}{}{why}", expect.outcome, self.outcome));
+            let verb = if self.outcome == Outcome::Failed {
+                ""
+            } else {
+                "was "
+            };
+            return Some(format!(
+                "expected {}, but it {verb}{}{why}",
+                expect.outcome, self.outcome
+            ));
         }
-        if (self.is_beside_the_point() || self.is_unreadable_unasked(expect)) && expect.code.is_none() {
+        if (self.is_beside_the_point() || self.is_unreadable_unasked(expect))
+            && expect.code.is_none()
+        {
             let code = self.code;
             return Some(format!(
                 "expected invalid, but got {code}; add `code: {code}` if that is meant:{}",
@@ -71,10 +121,17 @@ impl Record {
             ));
         }
         // A deployed webhook that allows leaves no trace.
-        if let Some(by) = expect.by.as_deref().filter(|_| self.is_tapped || self.outcome != Outcome::Allowed) {
+        if let Some(by) = expect
+            .by
+            .as_deref()
+            .filter(|_| self.is_tapped || self.outcome != Outcome::Allowed)
+        {
             let deciders: BTreeSet<_> = reasons.iter().filter_map(|reason| reason.by).collect();
             if !deciders.contains(by) {
-                return Some(format!("expected it to be {} by {by}, but it was by {deciders:?}", self.outcome));
+                return Some(format!(
+                    "expected it to be {} by {by}, but it was by {deciders:?}",
+                    self.outcome
+                ));
             }
             reasons.retain(|reason| reason.by == Some(by));
         }
@@ -82,10 +139,15 @@ impl Record {
         for text in &expect.message {
             reasons.retain(|reason| reason.message.contains(text));
             if reasons.is_empty() {
-                return Some(format!("expected the message to contain {text:?}, but it was:{heard}"));
+                return Some(format!(
+                    "expected the message to contain {text:?}, but it was:{heard}"
+                ));
             }
         }
-        if let Some(code) = expect.code.filter(|&code| reasons.iter().all(|reason| reason.code != code)) {
+        if let Some(code) = expect
+            .code
+            .filter(|&code| reasons.iter().all(|reason| reason.code != code))
+        {
             return Some(format!(
                 "expected code {code}, but got {}",
                 reasons.first().map_or(self.code, |reason| reason.code)
@@ -96,8 +158,13 @@ impl Record {
 
     /// Whether the API server could not even read the request, as after a typo, and the step does not ask for that.
     fn is_unreadable_unasked(&self, expect: &Expect) -> bool {
-        let is_asked = expect.message.iter().any(|text| UNREADABLE_WORDS.iter().any(|word| text.contains(word)));
-        self.outcome == Outcome::Invalid && !is_asked && UNREADABLE.iter().any(|words| self.message.contains(words))
+        let is_asked = expect
+            .message
+            .iter()
+            .any(|text| UNREADABLE_WORDS.iter().any(|word| text.contains(word)));
+        self.outcome == Outcome::Invalid
+            && !is_asked
+            && UNREADABLE.iter().any(|words| self.message.contains(words))
     }
 
     fn unmet_details(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
@@ -105,13 +172,20 @@ impl Record {
             let wanted: BTreeSet<_> = hooks.iter().collect();
             let ran: BTreeSet<_> = self.calls.iter().map(|call| &call.hook).collect();
             if wanted != ran {
-                return Some(format!("expected the hooks {wanted:?} to run, but these did: {ran:?}"));
+                return Some(format!(
+                    "expected the hooks {wanted:?} to run, but these did: {ran:?}"
+                ));
             }
         }
         if let Some(wanted) = &expect.warnings {
-            if let Some(text) = wanted.iter().find(|text| !self.warnings.iter().any(|warning| warning.contains(*text)))
+            if let Some(text) = wanted
+                .iter()
+                .find(|text| !self.warnings.iter().any(|warning| warning.contains(*text)))
             {
-                return Some(format!("expected a warning with {text:?}, but got {:?}", self.warnings));
+                return Some(format!(
+                    "expected a warning with {text:?}, but got {:?}",
+                    self.warnings
+                ));
             }
             if wanted.is_empty() && !self.warnings.is_empty() {
                 return Some(format!("expected no warnings, but got {:?}", self.warnings));
@@ -123,6 +197,10 @@ impl Record {
             Value::Null => "absent".to_owned(),
             value => value.to_string(),
         };
-        Some(format!("expected {path} to be {}, but it is {}", show(wanted, &Value::Null), show(actual, wanted)))
+        Some(format!(
+            "expected {path} to be {}, but it is {}",
+            show(wanted, &Value::Null),
+            show(actual, wanted)
+        ))
     }
 }

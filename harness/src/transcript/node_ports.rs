@@ -18,34 +18,57 @@ fn is_service(object: &Value) -> bool {
 }
 
 fn ports(service: &Value) -> impl Iterator<Item = u64> {
-    let holders = service.items("/spec/ports").iter().chain([&service["spec"]]);
-    holders.flat_map(|holder| KEYS.map(|key| holder[key].as_u64())).flatten()
+    let holders = service
+        .items("/spec/ports")
+        .iter()
+        .chain([&service["spec"]]);
+    holders
+        .flat_map(|holder| KEYS.map(|key| holder[key].as_u64()))
+        .flatten()
 }
 
 impl NodePorts {
     pub fn learn(&mut self, record: &Record) {
-        let Some(stored) = record.object.as_ref().filter(|stored| record.verb != Verb::Get && is_service(stored))
+        let Some(stored) = record
+            .object
+            .as_ref()
+            .filter(|stored| record.verb != Verb::Get && is_service(stored))
         else {
             return;
         };
         // Mutating hooks run before ports are picked. What was sent may be a patch, so it is searched as text.
-        let patched: Vec<_> = record.calls.iter().flat_map(|call| &call.patched).flat_map(ports).collect();
+        let patched: Vec<_> = record
+            .calls
+            .iter()
+            .flat_map(|call| &call.patched)
+            .flat_map(ports)
+            .collect();
         let sent = record.sent.to_string();
         for port in ports(stored) {
-            self.0.entry(port).or_insert(!patched.contains(&port) && !sent.contains(&format!(":{port}")));
+            self.0
+                .entry(port)
+                .or_insert(!patched.contains(&port) && !sent.contains(&format!(":{port}")));
         }
     }
 
     pub fn hide(&self, object: &mut Value) {
         let hide = |holder: &mut Value| {
             for key in KEYS {
-                if holder[key].as_u64().is_some_and(|port| self.0.get(&port) == Some(&true)) {
+                if holder[key]
+                    .as_u64()
+                    .is_some_and(|port| self.0.get(&port) == Some(&true))
+                {
                     holder[key] = "{generated}".into();
                 }
             }
         };
         if is_service(object) {
-            object.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten().for_each(hide);
+            object
+                .pointer_mut("/spec/ports")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+                .for_each(hide);
             object.get_mut("spec").into_iter().for_each(hide);
         }
     }

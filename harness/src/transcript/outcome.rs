@@ -32,12 +32,21 @@ impl Record {
             self.object = Some(body);
         } else {
             body.text("/message").clone_into(&mut self.message);
-            let policy = self.message.split_once("AdmissionPolicy '").and_then(|(_, rest)| rest.split_once('\''));
-            self.policy =
-                policy.filter(|_| !self.message.starts_with("admission webhook")).map(|(name, _)| name.to_owned());
-            self.fields = body.items("/details/causes").iter().map(|cause| cause.text("/field").to_owned()).collect();
+            let policy = self
+                .message
+                .split_once("AdmissionPolicy '")
+                .and_then(|(_, rest)| rest.split_once('\''));
+            self.policy = policy
+                .filter(|_| !self.message.starts_with("admission webhook"))
+                .map(|(name, _)| name.to_owned());
+            self.fields = body
+                .items("/details/causes")
+                .iter()
+                .map(|cause| cause.text("/field").to_owned())
+                .collect();
             // Rules on the whole object have no field, which Go prints as <nil>.
-            self.fields.retain(|field| !matches!(field.as_str(), "" | "<nil>"));
+            self.fields
+                .retain(|field| !matches!(field.as_str(), "" | "<nil>"));
             self.fields.sort();
             self.fields.dedup();
         }
@@ -47,15 +56,26 @@ impl Record {
 
     fn classify(&self) -> Outcome {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.message.contains(phrase));
-        let is_denial =
-            self.message.starts_with("admission webhook \"") && self.message.contains("\" denied the request");
-        if self.calls.iter().any(|call| call.is_broken() && (call.fails_closed || !call.injected)) {
+        let is_denial = self.message.starts_with("admission webhook \"")
+            && self.message.contains("\" denied the request");
+        if self
+            .calls
+            .iter()
+            .any(|call| call.is_broken() && (call.fails_closed || !call.injected))
+        {
             Outcome::Failed
         } else if self.code < 300 {
             Outcome::Allowed
-        } else if is_denial || self.calls.iter().any(|call| matches!(call.verdict, Verdict::Denied { .. })) {
+        } else if is_denial
+            || self
+                .calls
+                .iter()
+                .any(|call| matches!(call.verdict, Verdict::Denied { .. }))
+        {
             Outcome::Denied
-        } else if says(&BROKEN_CALL) || says(&BROKEN_POLICY) && (self.policy.is_some() || self.code == 403) {
+        } else if says(&BROKEN_CALL)
+            || says(&BROKEN_POLICY) && (self.policy.is_some() || self.code == 403)
+        {
             Outcome::Failed
         } else if self.policy.is_some() {
             Outcome::Denied
@@ -68,13 +88,26 @@ impl Record {
     }
 
     fn find_lost_changes(&mut self) {
-        let validated = self.calls.iter().find(|call| call.phase == Phase::Validating).map(Call::object);
+        let validated = self
+            .calls
+            .iter()
+            .find(|call| call.phase == Phase::Validating)
+            .map(Call::object);
         let is_patched = self.calls.iter().any(|call| call.patched.is_some());
-        let Some(mut last) = self.object.as_ref().or(validated).filter(|_| is_patched).cloned() else { return };
+        let Some(mut last) = self
+            .object
+            .as_ref()
+            .or(validated)
+            .filter(|_| is_patched)
+            .cloned()
+        else {
+            return;
+        };
         object::strip_server_metadata(&mut last);
         for call in &mut self.calls {
-            let same_type =
-                |patched: &&Value| patched.api_version() == last.api_version() && patched.kind() == last.kind();
+            let same_type = |patched: &&Value| {
+                patched.api_version() == last.api_version() && patched.kind() == last.kind()
+            };
             if let Some(mut patched) = call.patched.as_ref().filter(same_type).cloned() {
                 object::strip_server_metadata(&mut patched);
                 call.lost = diff::lost("", call.object(), &patched, &last);
@@ -92,12 +125,24 @@ impl Record {
 
 /// The API server first runs the hooks on its cached object, and again if that was stale. Only the last round counts.
 fn last_round(mut calls: Vec<Call>) -> Vec<Call> {
-    let old = |call: &Call| (call.old_object().name().to_owned(), call.old_object().resource_version().to_owned());
+    let old = |call: &Call| {
+        (
+            call.old_object().name().to_owned(),
+            call.old_object().resource_version().to_owned(),
+        )
+    };
     let last: HashMap<_, _> = calls.iter().map(old).collect();
-    calls.retain(|call| last.get(call.old_object().name()).is_some_and(|v| v == call.old_object().resource_version()));
+    calls.retain(|call| {
+        last.get(call.old_object().name())
+            .is_some_and(|v| v == call.old_object().resource_version())
+    });
     // Validating hooks run side by side, and so do the deletes of a collection.
     calls.sort_by_cached_key(|call| {
-        (old(call).0, call.phase, (call.phase == Phase::Validating).then(|| (call.hook.clone(), call.route)))
+        (
+            old(call).0,
+            call.phase,
+            (call.phase == Phase::Validating).then(|| (call.hook.clone(), call.route)),
+        )
     });
     calls.dedup_by(|a, b| a.phase == Phase::Validating && a.route == b.route && old(a) == old(b));
     calls

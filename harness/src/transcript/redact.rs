@@ -26,15 +26,21 @@ static BUILT_IN: LazyLock<Vec<Mask>> = LazyLock::new(|| {
     let fields = [
         ("Secret", "/data/*"),
         ("Secret", "/stringData/*"),
-        ("Secret", "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration"),
+        (
+            "Secret",
+            "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
+        ),
         ("Service", "/spec/clusterIP"),
         ("Service", "/spec/clusterIPs/*"),
         ("TokenRequest", "/status/token"),
     ];
-    fields.map(|(kind, path)| Mask::field(Some(kind), path)).into()
+    fields
+        .map(|(kind, path)| Mask::field(Some(kind), path))
+        .into()
 });
 static TOKEN_VOLUME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("kube-api-access-[{}]{{{}}}", SUFFIX.0, SUFFIX.1)).expect("a literal pattern")
+    Regex::new(&format!("kube-api-access-[{}]{{{}}}", SUFFIX.0, SUFFIX.1))
+        .expect("a literal pattern")
 });
 
 /// Remembers what it has seen, since a later step's message may quote an earlier step's value.
@@ -52,7 +58,10 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn new(masks: &[Mask]) -> Self {
-        Self { masks: masks.to_vec(), ..Self::default() }
+        Self {
+            masks: masks.to_vec(),
+            ..Self::default()
+        }
     }
 
     pub fn with_names(mut self, names: Vec<(String, String)>) -> Self {
@@ -65,11 +74,17 @@ impl Redactor {
     pub fn learn(&mut self, record: &Record) {
         for request in record.calls.iter().map(|call| &call.request["request"]) {
             self.learn_id(request.text("/uid"), "{uid}");
-            self.learn_id(request["userInfo"]["extra"][TAG][0].as_str().unwrap_or_default(), "{step}");
+            self.learn_id(
+                request["userInfo"]["extra"][TAG][0]
+                    .as_str()
+                    .unwrap_or_default(),
+                "{step}",
+            );
         }
         for object in objects(record) {
             if let Some(stem) = generated_stem(object) {
-                self.names.insert(object.name().to_owned(), format!("{stem}{{generated}}"));
+                self.names
+                    .insert(object.name().to_owned(), format!("{stem}{{generated}}"));
             }
             self.learn_id(object.text("/metadata/uid"), "{uid}");
         }
@@ -80,7 +95,14 @@ impl Redactor {
     pub fn learn_secrets_in(&mut self, record: &Record) {
         let kind = record.subject.split('/').next().unwrap_or_default();
         for object in objects(record) {
-            self.learn_secrets(object, if object.kind().is_empty() { kind } else { object.kind() });
+            self.learn_secrets(
+                object,
+                if object.kind().is_empty() {
+                    kind
+                } else {
+                    object.kind()
+                },
+            );
         }
     }
 
@@ -88,11 +110,19 @@ impl Redactor {
         let mut found = Vec::new();
         for (index, mask) in self.masks.iter().chain(&*BUILT_IN).enumerate() {
             let before = found.len();
-            mask.path_in(Some(kind)).into_iter().for_each(|path| collect(object, path, &mut found));
+            mask.path_in(Some(kind))
+                .into_iter()
+                .for_each(|path| collect(object, path, &mut found));
             self.used.extend((found.len() > before).then_some(index));
         }
-        let decoded = |text: &String| String::from_utf8(STANDARD.decode(text).ok().filter(|_| kind == "Secret")?).ok();
-        for text in found.iter().filter_map(decoded).chain(found.iter().cloned()) {
+        let decoded = |text: &String| {
+            String::from_utf8(STANDARD.decode(text).ok().filter(|_| kind == "Secret")?).ok()
+        };
+        for text in found
+            .iter()
+            .filter_map(decoded)
+            .chain(found.iter().cloned())
+        {
             for form in spellings(&text).filter(|form| form.len() >= SHORTEST_SOUGHT) {
                 self.secrets.insert(form, MASKED.to_owned());
             }
@@ -101,22 +131,35 @@ impl Redactor {
 
     /// The positions of the field masks that have met no value.
     pub fn unused_masks(&self) -> impl Iterator<Item = usize> {
-        (0..self.masks.len()).filter(|index| self.masks[*index].path_in(None).is_some() && !self.used.contains(index))
+        (0..self.masks.len()).filter(|index| {
+            self.masks[*index].path_in(None).is_some() && !self.used.contains(index)
+        })
     }
 
     /// A part of an object of this kind, masked. `pointer` may have names in place of indexes.
     pub fn part(&self, kind: &str, pointer: &str, value: &Value, before: &Value) -> Value {
         let keys: Vec<_> = pointer.split('/').skip(1).map(object::unescape).collect();
-        let (kind, keys) = match kind.strip_suffix("List").filter(|_| keys.first().is_some_and(|key| key == "items")) {
+        let (kind, keys) = match kind
+            .strip_suffix("List")
+            .filter(|_| keys.first().is_some_and(|key| key == "items"))
+        {
             Some(kind) if keys.len() > 1 => (kind, &keys[2..]),
             Some(_) if !value.is_null() => return MASKED.into(),
             _ => (kind, &keys[..]),
         };
-        let matches =
-            |(wanted, key): (&String, &String)| wanted == "*" || wanted == key || wanted.parse::<usize>().is_ok();
+        let matches = |(wanted, key): (&String, &String)| {
+            wanted == "*" || wanted == key || wanted.parse::<usize>().is_ok()
+        };
         let mut part = value.clone();
-        for path in self.paths(Some(kind)).filter(|path| !value.is_null() && path.iter().zip(keys).all(matches)) {
-            mask(&mut part, before, path.get(keys.len()..).unwrap_or_default());
+        for path in self
+            .paths(Some(kind))
+            .filter(|path| !value.is_null() && path.iter().zip(keys).all(matches))
+        {
+            mask(
+                &mut part,
+                before,
+                path.get(keys.len()..).unwrap_or_default(),
+            );
         }
         part
     }
@@ -129,7 +172,10 @@ impl Redactor {
 
     /// The masked fields of a kind, or of any kind.
     fn paths<'a>(&'a self, kind: Option<&'a str>) -> impl Iterator<Item = &'a [String]> {
-        self.masks.iter().chain(&*BUILT_IN).filter_map(move |mask| mask.path_in(kind))
+        self.masks
+            .iter()
+            .chain(&*BUILT_IN)
+            .filter_map(move |mask| mask.path_in(kind))
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -137,12 +183,21 @@ impl Redactor {
     }
 
     fn replace<'a>(&self, text: &'a str, is_key: bool) -> Cow<'a, str> {
-        let mut text = self.names.apply(if is_key { text.into() } else { self.secrets.apply(text.into()) });
-        let regexes = self
-            .masks
-            .iter()
-            .filter_map(|mask| if let Mask::Text(regex) = mask { Some((regex, MASKED)) } else { None });
-        let token = text.contains("kube-api-access-").then(|| (&*TOKEN_VOLUME, "kube-api-access-{generated}"));
+        let mut text = self.names.apply(if is_key {
+            text.into()
+        } else {
+            self.secrets.apply(text.into())
+        });
+        let regexes = self.masks.iter().filter_map(|mask| {
+            if let Mask::Text(regex) = mask {
+                Some((regex, MASKED))
+            } else {
+                None
+            }
+        });
+        let token = text
+            .contains("kube-api-access-")
+            .then(|| (&*TOKEN_VOLUME, "kube-api-access-{generated}"));
         for (regex, with) in regexes.chain(token) {
             if let Cow::Owned(changed) = regex.replace_all(&text, NoExpand(with)) {
                 text = changed.into();
@@ -153,7 +208,11 @@ impl Redactor {
 
     fn value(&self, value: &mut Value) {
         object::rewrite(value, &|text, is_key| {
-            if let Cow::Owned(text) = self.replace(text, is_key) { Some(text) } else { None }
+            if let Cow::Owned(text) = self.replace(text, is_key) {
+                Some(text)
+            } else {
+                None
+            }
         });
     }
 
@@ -167,26 +226,40 @@ impl Redactor {
             }
         }
         let kind = object.kind().to_owned();
-        self.paths(Some(&kind)).for_each(|path| mask(object, before, path));
+        self.paths(Some(&kind))
+            .for_each(|path| mask(object, before, path));
         self.node_ports.hide(object);
         self.value(object);
     }
 
     /// Replaces masked fields' text with a word that is also valid base64.
     pub fn disguise(&self, object: &mut Value, kind: Option<&str>) {
-        self.paths(kind).for_each(|path| mask(object, &Value::Null, path));
+        self.paths(kind)
+            .for_each(|path| mask(object, &Value::Null, path));
         self.value(object);
-        object::rewrite(object, &|text, _| text.contains(MASKED).then(|| text.replace(MASKED, "redacted")));
+        object::rewrite(object, &|text, _| {
+            text.contains(MASKED)
+                .then(|| text.replace(MASKED, "redacted"))
+        });
     }
 
     pub fn record(&self, record: &mut Record) {
         record.sent = Value::Null;
-        let texts = [&mut record.subject, &mut record.message].into_iter().chain(&mut record.policy);
-        for text in texts.chain(&mut record.options).chain(&mut record.warnings).chain(&mut record.fields) {
+        let texts = [&mut record.subject, &mut record.message]
+            .into_iter()
+            .chain(&mut record.policy);
+        for text in texts
+            .chain(&mut record.options)
+            .chain(&mut record.warnings)
+            .chain(&mut record.fields)
+        {
             *text = self.text(text);
         }
         record.warnings.sort();
-        record.object.iter_mut().for_each(|object| self.object(object, &Value::Null));
+        record
+            .object
+            .iter_mut()
+            .for_each(|object| self.object(object, &Value::Null));
         record.calls.iter_mut().for_each(|call| self.call(call));
     }
 
@@ -204,8 +277,15 @@ impl Redactor {
         self.value(&mut call.response);
         // A patch is base64, which hides its values from the replacements above.
         if unredacted != call.patched || unredacted.is_none() {
-            let patch = json_patch::diff(call.object(), call.patched.as_ref().unwrap_or(call.object()));
-            if let Some(field) = call.response.pointer_mut("/response/patch").filter(|patch| !patch.is_null()) {
+            let patch = json_patch::diff(
+                call.object(),
+                call.patched.as_ref().unwrap_or(call.object()),
+            );
+            if let Some(field) = call
+                .response
+                .pointer_mut("/response/patch")
+                .filter(|patch| !patch.is_null())
+            {
                 *field = STANDARD.encode(patch.to_string()).into();
             }
         }
@@ -214,7 +294,11 @@ impl Redactor {
             Verdict::Denied { message, .. } => vec![message],
             Verdict::Broke { cause, detail, .. } => vec![cause, detail],
         };
-        for text in said.into_iter().chain(&mut call.warnings).chain(call.lost.iter_mut().map(|lost| &mut lost.path)) {
+        for text in said
+            .into_iter()
+            .chain(&mut call.warnings)
+            .chain(call.lost.iter_mut().map(|lost| &mut lost.path))
+        {
             *text = self.text(text);
         }
         call.warnings.sort();
@@ -226,27 +310,48 @@ fn spellings(text: &str) -> impl Iterator<Item = String> {
     let json = Value::from(text).to_string();
     let escaping = |is_escaped: fn(char) -> bool| -> String {
         let escape = |c: char| {
-            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect::<Vec<_>>().concat()
+            c.encode_utf16(&mut [0; 2])
+                .iter()
+                .map(|unit| format!("\\u{unit:04x}"))
+                .collect::<Vec<_>>()
+                .concat()
         };
-        json.chars().map(|c| if is_escaped(c) { escape(c) } else { c.to_string() }).collect()
+        json.chars()
+            .map(|c| {
+                if is_escaped(c) {
+                    escape(c)
+                } else {
+                    c.to_string()
+                }
+            })
+            .collect()
     };
     let (python, go) = (escaping(|c| !c.is_ascii()), escaping(|c| "<>&".contains(c)));
-    let quoted = [format!("{text:?}"), python, go, json].map(|quoted| quoted[1..quoted.len() - 1].to_owned());
+    let quoted = [format!("{text:?}"), python, go, json]
+        .map(|quoted| quoted[1..quoted.len() - 1].to_owned());
     let encoded = (text.len() >= SHORTEST_SOUGHT).then(|| STANDARD.encode(text));
-    quoted.into_iter().chain(encoded).chain(text.lines().map(str::trim).chain([text]).map(str::to_owned))
+    quoted
+        .into_iter()
+        .chain(encoded)
+        .chain(text.lines().map(str::trim).chain([text]).map(str::to_owned))
 }
 
 /// Every object that a record holds, and the items of those that are lists.
 fn objects(record: &Record) -> impl Iterator<Item = &Value> {
-    let calls =
-        record.calls.iter().flat_map(|call| [call.object(), call.old_object()].into_iter().chain(&call.patched));
+    let calls = record.calls.iter().flat_map(|call| {
+        [call.object(), call.old_object()]
+            .into_iter()
+            .chain(&call.patched)
+    });
     let objects = calls.chain(&record.object).chain([&record.sent]);
     objects.flat_map(|object| std::iter::once(object).chain(object.items("/items")))
 }
 
 /// What stands before the random letters, if the name came from `generateName`.
 fn generated_stem(object: &Value) -> Option<&str> {
-    let (stem, suffix) = object.name().split_at_checked(object.name().len().checked_sub(SUFFIX.1)?)?;
+    let (stem, suffix) = object
+        .name()
+        .split_at_checked(object.name().len().checked_sub(SUFFIX.1)?)?;
     (!stem.is_empty()
         && object.text("/metadata/generateName").starts_with(stem)
         && suffix.chars().all(char::is_alphanumeric))

@@ -29,7 +29,9 @@ impl Replacements {
                 .kind(Some(AhoCorasickKind::NoncontiguousNFA))
                 .prefilter(false);
             (
-                builder.build(self.pairs.keys()).expect("objects are far smaller than the limit"),
+                builder
+                    .build(self.pairs.keys())
+                    .expect("objects are far smaller than the limit"),
                 self.pairs.values().cloned().collect(),
             )
         });

@@ -23,6 +23,8 @@ pub fn project(folder: &Path, identity: &Identity, authority: &str) -> io::Resul
     match previous {
         // File watchers learn of the change from this removal.
         Ok(previous) => fs::remove_dir_all(folder.join(previous)),
-        Err(_) => files.iter().try_for_each(|(name, _)| symlink(Path::new(DATA).join(name), folder.join(name))),
+        Err(_) => files
+            .iter()
+            .try_for_each(|(name, _)| symlink(Path::new(DATA).join(name), folder.join(name))),
     }
 }

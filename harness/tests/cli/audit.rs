@@ -9,14 +9,23 @@ fn project() -> Project {
 }
 
 fn failures(output: &Output) -> Vec<&str> {
-    let summary = output.text.split_once("Summary").map_or("", |(_, summary)| summary);
-    summary.lines().filter_map(|line| line.trim().strip_prefix("FAIL ")?.split(':').next()).collect()
+    let summary = output
+        .text
+        .split_once("Summary")
+        .map_or("", |(_, summary)| summary);
+    summary
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("FAIL ")?.split(':').next())
+        .collect()
 }
 
 /// The reproducer fails on the bug, and passes without it.
 fn reproduces(project: &Project, bug: &str) {
     project.configure("scenarios: findings");
-    project.run_with("BUG", bug, &["test", "--update"]).exits(1).says("0 passed");
+    project
+        .run_with("BUG", bug, &["test", "--update"])
+        .exits(1)
+        .says("0 passed");
     project.run(&["test", "--update"]).exits(0);
 }
 
@@ -45,7 +54,10 @@ caught! {
 fn generate_name() {
     let project = project();
     let output = project.run_with("BUG", "generate-name", &["audit"]);
-    assert_eq!(failures(output.exits(1).says("/metadata/labels/gadget becomes \"\"")), ["generate-name"]);
+    assert_eq!(
+        failures(output.exits(1).says("/metadata/labels/gadget becomes \"\"")),
+        ["generate-name"]
+    );
     project
         .configure("scenarios: findings")
         .run_with("BUG", "generate-name", &["test", "--update"])
@@ -57,7 +69,12 @@ fn generate_name() {
 fn dry_run_and_its_waiver() {
     let project = project();
     assert_eq!(
-        failures(project.run_with("BUG", "dry-run", &["audit"]).exits(1).says("a real CREATE of configmaps")),
+        failures(
+            project
+                .run_with("BUG", "dry-run", &["audit"])
+                .exits(1)
+                .says("a real CREATE of configmaps")
+        ),
         ["dry-run"]
     );
     project.configure(
@@ -84,14 +101,23 @@ fn self_lockout() {
     let project = project();
     project.edit("deploy/hooks.yaml", "values: [gadgets]", "values: [other]");
     assert_eq!(failures(project.run(&["audit"]).exits(1)), ["self-lockout"]);
-    project.configure("scenarios: findings").run(&["test", "--update"]).exits(1);
-    project.edit("deploy/hooks.yaml", "values: [other]", "values: [gadgets]").run(&["test", "--update"]).exits(0);
+    project
+        .configure("scenarios: findings")
+        .run(&["test", "--update"])
+        .exits(1);
+    project
+        .edit("deploy/hooks.yaml", "values: [other]", "values: [gadgets]")
+        .run(&["test", "--update"])
+        .exits(0);
 }
 
 #[test]
 fn the_correct_twin_is_clean() {
     let project = project();
-    project.run(&["audit"]).exits(0).says("11 passed, 0 failed\n");
+    project
+        .run(&["audit"])
+        .exits(0)
+        .says("11 passed, 0 failed\n");
     project
         .run(&["fuzz", "--seed=1", "--cases=1000"])
         .exits(0)
@@ -115,11 +141,25 @@ fn the_fuzzer_shrinks_a_failure_and_a_seed_repeats_it() {
     let verdicts = || {
         let output = project.run_with("BUG", "zero", &["fuzz", "--seed=1", "--cases=600"]);
         assert_eq!(failures(output.exits(1)), ["broken-call"]);
-        output.text.lines().rfind(|line| line.contains("/s, ")).unwrap().split_once("/s, ").unwrap().1.to_owned()
+        output
+            .text
+            .lines()
+            .rfind(|line| line.contains("/s, "))
+            .unwrap()
+            .split_once("/s, ")
+            .unwrap()
+            .1
+            .to_owned()
     };
     assert_eq!(verdicts(), verdicts());
-    assert_eq!(std::fs::read_dir(project.path("findings")).unwrap().count(), 1);
+    assert_eq!(
+        std::fs::read_dir(project.path("findings")).unwrap().count(),
+        1
+    );
     let reproducer = project.read("findings/broken-call-default-gadget-example-com.yaml");
-    assert!(reproducer.contains("      spec:\n        size: 0\n    expect: allowed\n"), "{reproducer}");
+    assert!(
+        reproducer.contains("      spec:\n        size: 0\n    expect: allowed\n"),
+        "{reproducer}"
+    );
     reproduces(&project, "zero");
 }

@@ -12,7 +12,9 @@ fn the_reference_and_the_schemas_are_current() {
     for (file, arguments) in generated {
         let stored = std::fs::read_to_string(format!("../docs/{file}")).unwrap();
         assert!(
-            stored.lines().eq(Project::empty().run(arguments).exits(0).text.lines()),
+            stored
+                .lines()
+                .eq(Project::empty().run(arguments).exits(0).text.lines()),
             "docs/{file} is out of date; run `just generate`"
         );
     }
@@ -20,5 +22,8 @@ fn the_reference_and_the_schemas_are_current() {
 
 #[test]
 fn completions_know_the_options() {
-    Project::empty().run(&["completions", "bash"]).exits(0).says("--pause-on-failure");
+    Project::empty()
+        .run(&["completions", "bash"])
+        .exits(0)
+        .says("--pause-on-failure");
 }

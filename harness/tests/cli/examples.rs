@@ -35,5 +35,8 @@ fn policies_alone() {
 
 #[test]
 fn the_gadget_webhook_has_hooks_that_no_scenario_reaches() {
-    test("gadget").exits(0).says("1 passed").says("check.gadget.example.com (validating), delete: never called");
+    test("gadget")
+        .exits(0)
+        .says("1 passed")
+        .says("check.gadget.example.com (validating), delete: never called");
 }

@@ -7,15 +7,23 @@ use crate::project::{GADGET, Output, Project, Running, path_with_kubectl};
 #[test]
 fn runs_kubectl_through_the_hooks_and_exits_as_the_command_does() {
     let project = Project::gadget();
-    project.write("big.yaml", &format!("---\n{}", GADGET.replace("spec: {}", "spec: {replicas: 11}")));
-    let script =
-        "kubectl create namespace new && kubectl -n new run web --image=web && kubectl apply -f big.yaml || exit 42";
+    project.write(
+        "big.yaml",
+        &format!(
+            "---\n{}",
+            GADGET.replace("spec: {}", "spec: {replicas: 11}")
+        ),
+    );
+    let script = "kubectl create namespace new && kubectl -n new run web --image=web && kubectl apply -f big.yaml || exit 42";
     project
         .run(&["exec", "--", "sh", "-c", script])
         .exits(42)
         .says("pod/web created")
         .says("denied the request: at most 10 replicas");
-    project.run(&["exec", "no-such-program"]).exits(127).says("cannot run `no-such-program`");
+    project
+        .run(&["exec", "no-such-program"])
+        .exits(127)
+        .says("cannot run `no-such-program`");
     assert_eq!(project.leftovers(), [""; 0]);
 }
 
@@ -29,8 +37,17 @@ fn nobody_else_can_use_the_cluster_or_the_tap() {
         ask "$server" /api; ask "$tap" /hook/0; echo "$server $tap"
     "#;
     let output = Project::gadget().run(&["exec", "sh", "-c", script]);
-    output.says("drwx------").says("-rw-------").says("You must be logged in").says("(NotFound)");
-    assert_eq!(output.text.matches("https://127.0.0.1:").count(), 2, "{}", output.text);
+    output
+        .says("drwx------")
+        .says("-rw-------")
+        .says("You must be logged in")
+        .says("(NotFound)");
+    assert_eq!(
+        output.text.matches("https://127.0.0.1:").count(),
+        2,
+        "{}",
+        output.text
+    );
 }
 
 #[test]
@@ -42,7 +59,9 @@ fn controllers_collect_garbage() {
         kubectl patch configmap child -p '{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"'$uid'"}]}}'
         kubectl delete configmap owner && kubectl wait --for=delete configmap/child --timeout=30s
     "#;
-    let output = project.configure("controllers: true").run(&["exec", "sh", "-ec", script]);
+    let output = project
+        .configure("controllers: true")
+        .run(&["exec", "sh", "-ec", script]);
     if cfg!(all(target_os = "linux", target_arch = "x86_64")) {
         output.exits(0)
     } else {
@@ -53,10 +72,16 @@ fn controllers_collect_garbage() {
 #[test]
 fn a_pause_keeps_the_failed_scenarios_objects() {
     let project = Project::gadget();
-    project.scenario("a", "serial: true\nsteps: [{create: GADGET, expect: denied}]");
+    project.scenario(
+        "a",
+        "serial: true\nsteps: [{create: GADGET, expect: denied}]",
+    );
     let mut run = Running::start(&mut project.command(&["test", "--pause-on-failure"]));
     let paused = run.until("export KUBECONFIG=").text;
-    let script = format!("{}; kubectl get gadgets -A -o name", paused.lines().last().unwrap());
+    let script = format!(
+        "{}; kubectl get gadgets -A -o name",
+        paused.lines().last().unwrap()
+    );
     Output::of(
         std::process::Command::new("sh")
             .args(["-c", &script])

@@ -12,7 +12,10 @@ const WAIT: [&str; 4] = ["exec", "sh", "-c", "sleep 600 & echo running; cat"];
 fn with_command(command: &str) -> Project {
     let project = Project::gadget();
     project
-        .write("admitkit.yaml", &format!("manifests: [deploy]\nwebhooks:\n  - {command}\n"))
+        .write(
+            "admitkit.yaml",
+            &format!("manifests: [deploy]\nwebhooks:\n  - {command}\n"),
+        )
         .scenario("a", "steps: [{create: GADGET}]");
     project
 }
@@ -28,21 +31,46 @@ fn a_webhook_that_crashes_never_passes_as_a_denial() {
         .says("check.gadget.example.com broke: the connection failed");
     output.says("| out of luck");
 
-    project.edit("deploy/hooks.yaml", "sideEffects: None\n", "sideEffects: None\n    failurePolicy: Ignore\n");
+    project.edit(
+        "deploy/hooks.yaml",
+        "sideEffects: None\n",
+        "sideEffects: None\n    failurePolicy: Ignore\n",
+    );
     project.scenario("a", "steps: [{create: GADGET}]");
-    project.run_with("BUG", "exit", &["test", "--update"]).exits(1).says("expected allowed, but it failed (201)");
-    let with_status = "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, status: {replicas: 1}}";
-    project.scenario("a", &format!("given: [{with_status}]\nsteps: [{{get: gd/a}}]"));
-    project.run_with("BUG", "exit", &["test", "--update"]).exits(1).says("given 1 (create Gadget/a): expected allowed");
+    project
+        .run_with("BUG", "exit", &["test", "--update"])
+        .exits(1)
+        .says("expected allowed, but it failed (201)");
+    let with_status =
+        "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, status: {replicas: 1}}";
+    project.scenario(
+        "a",
+        &format!("given: [{with_status}]\nsteps: [{{get: gd/a}}]"),
+    );
+    project
+        .run_with("BUG", "exit", &["test", "--update"])
+        .exits(1)
+        .says("given 1 (create Gadget/a): expected allowed");
 }
 
 #[test]
 fn a_webhooks_log_hides_the_secrets_of_other_scenarios() {
     let project = Project::gadget();
-    project.edit("admitkit.yaml", "command: [", r#"command: [sh, -c, 'echo saw open-sesame; exec "$@"', sh, "#);
-    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: open-sesame}}";
-    project.scenario("a", &format!("steps: [{{create: {secret}}}]")).scenario("b", "steps: [{create: GADGET}]");
-    project.run_with("BUG", "exit", &["test", "--update", "--jobs=1"]).exits(1).says("| saw {masked}").lacks("sesame");
+    project.edit(
+        "admitkit.yaml",
+        "command: [",
+        r#"command: [sh, -c, 'echo saw open-sesame; exec "$@"', sh, "#,
+    );
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: open-sesame}}";
+    project
+        .scenario("a", &format!("steps: [{{create: {secret}}}]"))
+        .scenario("b", "steps: [{create: GADGET}]");
+    project
+        .run_with("BUG", "exit", &["test", "--update", "--jobs=1"])
+        .exits(1)
+        .says("| saw {masked}")
+        .lacks("sesame");
 }
 
 #[test]
@@ -61,10 +89,16 @@ fn a_webhook_that_cannot_start_is_named_with_its_last_words() {
             r#"command: [sh, -c, "echo starting; echo panic:' 'no room; seq 50; exit 2", "{port}"]"#,
             "its last lines:\n  | starting\n  | panic: no room\n  | 1\n",
         ),
-        (r#"url: "http://127.0.0.1:1""#, "nothing is ready at http://127.0.0.1:1"),
+        (
+            r#"url: "http://127.0.0.1:1""#,
+            "nothing is ready at http://127.0.0.1:1",
+        ),
     ] {
         let project = with_command(entry);
-        project.run(&["test", "--report=junit=r.xml"]).exits(3).says(message);
+        project
+            .run(&["test", "--report=junit=r.xml"])
+            .exits(3)
+            .says(message);
         assert!(project.read("r.xml").contains("errors=\"1\""));
         project.becomes_clean();
     }
@@ -73,9 +107,13 @@ fn a_webhook_that_cannot_start_is_named_with_its_last_words() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_webhook_that_becomes_a_daemon_is_stopped_too() {
-    let daemon = "setsid sh -c 'touch detached; exec sleep 600' & until [ -e detached ]; do :; done";
+    let daemon =
+        "setsid sh -c 'touch detached; exec sleep 600' & until [ -e detached ]; do :; done";
     let project = with_command(&format!(r#"command: [sh, -c, "{daemon}", "{{port}}"]"#));
-    project.run(&["test"]).exits(3).says("webhook ended (exit status: 0)");
+    project
+        .run(&["test"])
+        .exits(3)
+        .says("webhook ended (exit status: 0)");
     project.becomes_clean();
 }
 
@@ -93,11 +131,21 @@ fn a_taken_port_is_not_mistaken_for_the_webhook() {
 fn signals_leave_nothing_behind() {
     let project = Project::gadget();
     project.scenario("a", "steps: [{create: GADGET, expect: denied}]");
-    for (signal, code) in [(Signal::INT, Some(130)), (Signal::TERM, Some(143)), (Signal::KILL, None)] {
-        for (arguments, line) in [(&WAIT[..], "running"), (&["test", "--pause-on-failure"], "export KUBECONFIG=")] {
+    for (signal, code) in [
+        (Signal::INT, Some(130)),
+        (Signal::TERM, Some(143)),
+        (Signal::KILL, None),
+    ] {
+        for (arguments, line) in [
+            (&WAIT[..], "running"),
+            (&["test", "--pause-on-failure"], "export KUBECONFIG="),
+        ] {
             let mut run = Running::start(&mut project.command(arguments));
             run.until(line);
-            assert!(project.leftovers().iter().any(|name| name == "etcd") || cfg!(not(target_os = "linux")));
+            assert!(
+                project.leftovers().iter().any(|name| name == "etcd")
+                    || cfg!(not(target_os = "linux"))
+            );
             run.signal(signal);
             let output = run.finish();
             if let Some(code) = code {
@@ -113,7 +161,11 @@ fn a_signal_ends_a_manifest_command_that_hangs() {
     let project = Project::bare();
     project.configure("manifests: {command: [sh, -c, 'echo running >started; exec sleep 600']}");
     Output::of(std::process::Command::new("mkfifo").arg(project.path("started"))).exits(0);
-    for (signal, arguments) in [(Signal::TERM, &["test"][..]), (Signal::TERM, &WAIT), (Signal::KILL, &["audit"])] {
+    for (signal, arguments) in [
+        (Signal::TERM, &["test"][..]),
+        (Signal::TERM, &WAIT),
+        (Signal::KILL, &["audit"]),
+    ] {
         let mut run = Running::start(&mut project.command(arguments));
         assert_eq!(project.read("started"), "running\n");
         run.signal(signal);
@@ -127,15 +179,32 @@ fn a_signal_ends_a_manifest_command_that_hangs() {
 fn a_control_plane_that_dies_or_hangs_ends_the_run() {
     for (name, signal, message) in [
         ("etcd", Signal::KILL, "etcd ended (signal: 9 (SIGKILL))"),
-        ("kube-apiserver", Signal::KILL, "kube-apiserver ended (signal: 9 (SIGKILL))"),
-        ("etcd", Signal::STOP, "the API server or its etcd has stopped answering"),
-        ("kube-apiserver", Signal::STOP, "the API server or its etcd has stopped answering"),
+        (
+            "kube-apiserver",
+            Signal::KILL,
+            "kube-apiserver ended (signal: 9 (SIGKILL))",
+        ),
+        (
+            "etcd",
+            Signal::STOP,
+            "the API server or its etcd has stopped answering",
+        ),
+        (
+            "kube-apiserver",
+            Signal::STOP,
+            "the API server or its etcd has stopped answering",
+        ),
     ] {
         let project = Project::bare();
         let mut run = Running::start(&mut project.command(&WAIT));
         run.until("running");
         rustix::process::kill_process(
-            project.processes().into_iter().find(|(_, found)| found == name).unwrap().0,
+            project
+                .processes()
+                .into_iter()
+                .find(|(_, found)| found == name)
+                .unwrap()
+                .0,
             signal,
         )
         .unwrap();
@@ -149,15 +218,23 @@ fn a_hostile_environment_changes_nothing() {
     let project = Project::gadget();
     let long = project.path(&"x".repeat(200));
     fs::create_dir(&long).unwrap();
-    let mut command = project.scenario("a", "steps: [{create: GADGET}]").command(&["test", "--update"]);
+    let mut command = project
+        .scenario("a", "steps: [{create: GADGET}]")
+        .command(&["test", "--update"]);
     command
         .env("TMPDIR", long)
         .env("ETCD_NAME", "other")
         .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         .env("KUBECONFIG", "/nonexistent");
     command.envs(
-        ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY"]
-            .map(|name| (name, "http://127.0.0.1:1")),
+        [
+            "HTTPS_PROXY",
+            "https_proxy",
+            "HTTP_PROXY",
+            "http_proxy",
+            "ALL_PROXY",
+        ]
+        .map(|name| (name, "http://127.0.0.1:1")),
     );
     Output::of(&mut command).exits(0);
 }
@@ -168,7 +245,11 @@ fn assets(project: &Project) -> std::path::PathBuf {
     let mut run = Running::start(&mut project.command(&WAIT));
     run.until("running");
     fs::create_dir(project.path("assets")).unwrap();
-    for (pid, name) in project.processes().into_iter().filter(|(_, name)| name == "etcd" || name == "kube-apiserver") {
+    for (pid, name) in project
+        .processes()
+        .into_iter()
+        .filter(|(_, name)| name == "etcd" || name == "kube-apiserver")
+    {
         std::os::unix::fs::symlink(
             fs::read_link(format!("/proc/{pid}/exe")).unwrap(),
             project.path("assets").join(name),
@@ -183,7 +264,10 @@ fn assets(project: &Project) -> std::path::PathBuf {
 fn own_assets_work_offline_whatever_state_the_cache_is_in() {
     let project = Project::bare();
     let assets = assets(&project);
-    project.scenario("a", "steps: [{get: clusterrole/view, expect: {object: {kind: ClusterRole}}}]");
+    project.scenario(
+        "a",
+        "steps: [{get: clusterrole/view, expect: {object: {kind: ClusterRole}}}]",
+    );
     let run = |cache: &str, arguments: &[&str]| {
         let mut command = project.command(arguments);
         Output::of(
@@ -196,11 +280,22 @@ fn own_assets_work_offline_whatever_state_the_cache_is_in() {
     run("admitkit.yaml/unwritable", &["test", "--update"]).exits(0);
     run("cache", &["test"]).exits(0);
     run("cache", &["test"]).exits(0);
-    for seed in fs::read_dir(project.path("cache/seeds")).unwrap().map(|entry| entry.unwrap().path()) {
-        fs::write(&seed, fs::read_to_string(&seed).unwrap().replace("\"value\":\"azhz", "\"value\":\"AAAA")).unwrap();
+    for seed in fs::read_dir(project.path("cache/seeds"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        fs::write(
+            &seed,
+            fs::read_to_string(&seed)
+                .unwrap()
+                .replace("\"value\":\"azhz", "\"value\":\"AAAA"),
+        )
+        .unwrap();
     }
     run("cache", &["test"]).exits(0);
-    run("cache", &["test", "--kubernetes=1.33"]).exits(3).says("but `kubernetes` is 1.33");
+    run("cache", &["test", "--kubernetes=1.33"])
+        .exits(3)
+        .says("but `kubernetes` is 1.33");
 }
 
 #[test]
@@ -211,5 +306,8 @@ fn a_download_that_fails_says_what_to_do() {
         .env_remove("KUBEBUILDER_ASSETS")
         .env("ADMITKIT_CACHE", project.path("cache"))
         .env("ADMITKIT_MIRROR", "http://127.0.0.1:1");
-    Output::of(&mut command).exits(3).says("cannot fetch").says("set KUBEBUILDER_ASSETS");
+    Output::of(&mut command)
+        .exits(3)
+        .says("cannot fetch")
+        .says("set KUBEBUILDER_ASSETS");
 }

@@ -2,7 +2,8 @@
 
 use crate::project::Project;
 
-const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: gadgets}, data: {k: first}}";
+const CONFIG_MAP: &str =
+    "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: gadgets}, data: {k: first}}";
 
 #[test]
 fn every_verb_and_way_to_name_an_object() {
@@ -22,9 +23,15 @@ steps:
   - deleteCollection: gadgets
   - {get: made, expect: {code: 404}}
 ";
-    project.scenario("a", &steps.replace("GADGETs", "Gadgets")).run(&["test", "--update"]).exits(0);
+    project
+        .scenario("a", &steps.replace("GADGETs", "Gadgets"))
+        .run(&["test", "--update"])
+        .exits(0);
     let snapshot = project.snapshot("a");
-    let headings: Vec<_> = snapshot.lines().filter(|line| line.starts_with(char::is_alphabetic)).collect();
+    let headings: Vec<_> = snapshot
+        .lines()
+        .filter(|line| line.starts_with(char::is_alphabetic))
+        .collect();
     let expected = [
         "create Gadget/a (dry run): allowed",
         "apply Gadget/a: allowed",
@@ -47,39 +54,79 @@ fn each_expectation_can_fail() {
     let project = Project::gadget();
     let too_many = "{patch: gd/a, merge: {spec: {replicas: 11}}";
     let cases = [
-        (format!("{too_many}, expect: invalid}}"), "expected invalid, but it was denied (403)"),
-        (format!("{too_many}, expect: {{denied: at least}}}}"), "expected the message to contain \"at least\""),
-        (format!("{too_many}, expect: {{denied: true, code: 422}}}}"), "expected code 422, but got 403"),
+        (
+            format!("{too_many}, expect: invalid}}"),
+            "expected invalid, but it was denied (403)",
+        ),
+        (
+            format!("{too_many}, expect: {{denied: at least}}}}"),
+            "expected the message to contain \"at least\"",
+        ),
+        (
+            format!("{too_many}, expect: {{denied: true, code: 422}}}}"),
+            "expected code 422, but got 403",
+        ),
         (
             format!("{too_many}, expect: {{denied: true, by: default.gadget.example.com}}}}"),
             "but it was by {\"check.gadget.example.com\"}",
         ),
-        ("{patch: gd/a, merge: {metadata: {nmae: b}}, expect: {invalid: metadata}}".into(), "got 422; add `code: 422`"),
-        ("{patch: gd/a, json: [{op: remove, path: /spec/x}], expect: invalid}".into(), "got 422; add `code: 422`"),
-        ("{create: {apiVersion: v1, kind: ConfigMap, dta: {}}, expect: invalid}".into(), "got 400; add `code: 400`"),
+        (
+            "{patch: gd/a, merge: {metadata: {nmae: b}}, expect: {invalid: metadata}}".into(),
+            "got 422; add `code: 422`",
+        ),
+        (
+            "{patch: gd/a, json: [{op: remove, path: /spec/x}], expect: invalid}".into(),
+            "got 422; add `code: 422`",
+        ),
+        (
+            "{create: {apiVersion: v1, kind: ConfigMap, dta: {}}, expect: invalid}".into(),
+            "got 400; add `code: 400`",
+        ),
         (
             "{create: {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: b}}}".into(),
             "without its `namespace`",
         ),
-        ("{delete: gd/b, expect: invalid}".into(), "got 404; add `code: 404` if that is meant"),
-        ("{delete: gd/a, as: {user: guest, rbac: true}, expect: invalid}".into(), "got 403; add `code: 403`"),
-        ("{delete: gd/a, expect: {hooks: []}}".into(), "but these did: {\"check.gadget.example.com\"}"),
-        ("{delete: gd/a, expect: {warnings: old}}".into(), "expected a warning with \"old\""),
+        (
+            "{delete: gd/b, expect: invalid}".into(),
+            "got 404; add `code: 404` if that is meant",
+        ),
+        (
+            "{delete: gd/a, as: {user: guest, rbac: true}, expect: invalid}".into(),
+            "got 403; add `code: 403`",
+        ),
+        (
+            "{delete: gd/a, expect: {hooks: []}}".into(),
+            "but these did: {\"check.gadget.example.com\"}",
+        ),
+        (
+            "{delete: gd/a, expect: {warnings: old}}".into(),
+            "expected a warning with \"old\"",
+        ),
         (
             "{get: gd/a, expect: {object: {spec: {tags: null}}}}".into(),
             "expected /spec/tags to be absent, but it is [\"managed\"]",
         ),
-        ("{get: gagdet/a}".into(), "serves no kind `gagdet`; did you mean `Gadget`?"),
         (
-            "{delete: gd/a, fault: {hook: check.gadget.example.com, with: error}, expect: denied}".into(),
+            "{get: gagdet/a}".into(),
+            "serves no kind `gagdet`; did you mean `Gadget`?",
+        ),
+        (
+            "{delete: gd/a, fault: {hook: check.gadget.example.com, with: error}, expect: denied}"
+                .into(),
             "expected denied, but it failed (500)",
         ),
     ];
     for (index, (step, _)) in cases.iter().enumerate() {
-        project.scenario(&index.to_string(), &format!("given: [GADGET]\nsteps: [{step}]"));
+        project.scenario(
+            &index.to_string(),
+            &format!("given: [GADGET]\nsteps: [{step}]"),
+        );
     }
     let output = project.run(&["test", "--update"]);
-    cases.iter().fold(output.exits(1).says("0 passed, 15 failed"), |output, (_, message)| output.says(message));
+    cases.iter().fold(
+        output.exits(1).says("0 passed, 15 failed"),
+        |output, (_, message)| output.says(message),
+    );
 }
 
 #[test]
@@ -88,20 +135,36 @@ fn what_a_scenario_does_outside_its_namespace_is_taken_back() {
     project.write("deploy/fixture.yaml", CONFIG_MAP);
     let intact = "{get: cm/c, namespace: gadgets, expect: {object: {data: {k: first}}}}";
     let protected = "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: p, namespace: other, finalizers: [a.b/c], annotations: {protected: x}}}";
-    for (name, step) in
-        [("a", "patch: cm/c, merge: {data: {k: second}}"), ("b", "delete: cm/c"), ("c", "deleteCollection: cm")]
-    {
-        let given = format!("given: [{{apiVersion: v1, kind: Namespace, metadata: {{name: other}}}}, {protected}]");
-        project.scenario(name, &format!("{given}\nsteps: [{intact}, {{{step}, namespace: gadgets}}]"));
+    for (name, step) in [
+        ("a", "patch: cm/c, merge: {data: {k: second}}"),
+        ("b", "delete: cm/c"),
+        ("c", "deleteCollection: cm"),
+    ] {
+        let given = format!(
+            "given: [{{apiVersion: v1, kind: Namespace, metadata: {{name: other}}}}, {protected}]"
+        );
+        project.scenario(
+            name,
+            &format!("{given}\nsteps: [{intact}, {{{step}, namespace: gadgets}}]"),
+        );
     }
-    project.scenario("d", &format!("steps: [{intact}, {{get: ns/other, expect: {{code: 404}}}}]"));
+    project.scenario(
+        "d",
+        &format!("steps: [{intact}, {{get: ns/other, expect: {{code: 404}}}}]"),
+    );
     project.run(&["test", "--update"]).exits(0).says("4 passed");
 }
 
 #[test]
 fn a_scenarios_own_crds_registrations_labels_and_policies_are_in_effect_for_its_next_step() {
     let project = Project::gadget();
-    project.write("crd.yaml", &project.read("deploy/crd.yaml").replace("adget", "izmo").replace("[gd]", "[gz]"));
+    project.write(
+        "crd.yaml",
+        &project
+            .read("deploy/crd.yaml")
+            .replace("adget", "izmo")
+            .replace("[gd]", "[gz]"),
+    );
     let steps = "
 steps:
   - create: {file: ../../crd.yaml}
@@ -126,7 +189,11 @@ steps:
     project.scenario("a", steps).scenario("b", steps);
     project.write(
         "policy.yaml",
-        &std::fs::read_to_string(format!("{}/policy/policies/owner.yaml", crate::project::EXAMPLES)).unwrap(),
+        &std::fs::read_to_string(format!(
+            "{}/policy/policies/owner.yaml",
+            crate::project::EXAMPLES
+        ))
+        .unwrap(),
     );
     project.edit(
         "policy.yaml",
@@ -144,10 +211,8 @@ steps:
 #[test]
 fn a_namespaces_new_labels_are_in_effect_without_any_webhook() {
     let project = Project::bare();
-    let pod =
-        "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {hostPID: true, containers: [{name: a, image: a}]}}";
-    let label =
-        "{patch: 'ns/{namespace}', merge: {metadata: {labels: {pod-security.kubernetes.io/enforce: baseline}}}}";
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {hostPID: true, containers: [{name: a, image: a}]}}";
+    let label = "{patch: 'ns/{namespace}', merge: {metadata: {labels: {pod-security.kubernetes.io/enforce: baseline}}}}";
     project.scenario(
         "a",
         &format!(
@@ -160,12 +225,17 @@ fn a_namespaces_new_labels_are_in_effect_without_any_webhook() {
 #[test]
 fn missing_rights_fail_here_and_not_in_production() {
     let project = Project::gadget();
-    project.edit("deploy/server.yaml", "verbs: [create]", "verbs: [get]").scenario("a", "steps: [{create: GADGET}]");
+    project
+        .edit("deploy/server.yaml", "verbs: [create]", "verbs: [get]")
+        .scenario("a", "steps: [{create: GADGET}]");
     project
         .run(&["test"])
         .exits(1)
         .says("\"system:serviceaccount:gadgets:webhook\" cannot create resource \"configmaps\"");
-    project.edit("admitkit.yaml", "    serviceAccount: gadgets/webhook\n", "").run(&["test", "--update"]).exits(0);
+    project
+        .edit("admitkit.yaml", "    serviceAccount: gadgets/webhook\n", "")
+        .run(&["test", "--update"])
+        .exits(0);
 }
 
 #[test]
@@ -174,23 +244,42 @@ fn shards_split_the_suite_and_filters_choose_from_it() {
     for name in ["one/a", "one/b", "two/c"] {
         project.scenario(name, "steps: [{get: ns/default}]");
     }
-    project.run(&["test", "-u", "--shard=1/2"]).exits(0).says("one/a").says("two/c").lacks("one/b");
-    project.run(&["test", "-u", "--shard=2/2"]).exits(0).says("one/b").says("1 scenario:");
+    project
+        .run(&["test", "-u", "--shard=1/2"])
+        .exits(0)
+        .says("one/a")
+        .says("two/c")
+        .lacks("one/b");
+    project
+        .run(&["test", "-u", "--shard=2/2"])
+        .exits(0)
+        .says("one/b")
+        .says("1 scenario:");
     project
         .run(&["test", "tests/scenarios/two", "one/a"])
         .exits(0)
         .says("2 scenarios:")
         .lacks("one/b")
         .lacks("no scenario");
-    project.run(&["test", "--shard=4/4"]).exits(0).says("this shard has no scenario");
-    project.run(&["test", "tow"]).exits(2).says("did you mean `two`?");
+    project
+        .run(&["test", "--shard=4/4"])
+        .exits(0)
+        .says("this shard has no scenario");
+    project
+        .run(&["test", "tow"])
+        .exits(2)
+        .says("did you mean `two`?");
 }
 
 #[test]
 fn names_a_rule_that_can_never_match() {
     let project = Project::gadget();
     project
-        .edit("deploy/hooks.yaml", "[v1], resources: [pods]", "[v2], resources: [pods]")
+        .edit(
+            "deploy/hooks.yaml",
+            "[v1], resources: [pods]",
+            "[v2], resources: [pods]",
+        )
         .scenario("a", "steps: [{create: GADGET}]");
     project
         .run(&["test", "-u"])
@@ -201,7 +290,10 @@ fn names_a_rule_that_can_never_match() {
 #[test]
 fn a_write_through_a_named_get_is_taken_back_too() {
     let project = Project::bare();
-    project.scenario("a", "steps: [{name: it, get: ns/default}, {patch: it, merge: {metadata: {labels: {a: b}}}}]");
+    project.scenario(
+        "a",
+        "steps: [{name: it, get: ns/default}, {patch: it, merge: {metadata: {labels: {a: b}}}}]",
+    );
     project.scenario(
         "b",
         "steps: [{get: ns/default, expect: {object: {metadata: {labels: {a: null}, annotations: {a: null}}}}}]",

@@ -15,7 +15,10 @@ fn all_are_told_at_once() {
     project.configure("    replica: 2\nbackend: k3d\nmask: [{path: spec.key}]");
     let steps = "descripton: x\nsteps:\n  - craete: GADGET\n  - delete: a\n  - get: gd/a\n    expect: {deneid: x}\n    dryrun: true\n  - create: {file: gone.yaml}\n";
     project
-        .scenario("a", &format!("---\n---\nsteps: [{{get: gd/a}}]\n---\n{steps}"))
+        .scenario(
+            "a",
+            &format!("---\n---\nsteps: [{{get: gd/a}}]\n---\n{steps}"),
+        )
         .scenario("b", "steps:\n  - get: [unclosed\n");
     refused(&project)
         .says("admitkit.yaml:5: unknown key `replica`\n  help: did you mean `replicas`?")
@@ -35,20 +38,40 @@ fn each_of_thousands_has_its_line() {
     let project = Project::bare();
     let steps = "  - get: ns/a\n    expect: &same {code: 200}\n    dryrun: true\n  - {get: ns/a, expect: *same}\n";
     let output = refused(project.scenario("a", &format!("steps:\n{}", steps.repeat(2000))));
-    let lines = output.text.lines().filter_map(|line| line.split_once("a.yaml:")?.1.split(':').next()?.parse().ok());
-    assert_eq!(lines.collect::<Vec<usize>>(), (1..=2000).map(|step| 4 * step).collect::<Vec<_>>());
+    let lines = output.text.lines().filter_map(|line| {
+        line.split_once("a.yaml:")?
+            .1
+            .split(':')
+            .next()?
+            .parse()
+            .ok()
+    });
+    assert_eq!(
+        lines.collect::<Vec<usize>>(),
+        (1..=2000).map(|step| 4 * step).collect::<Vec<_>>()
+    );
 }
 
 #[test]
 fn yaml_that_does_not_parse_gets_a_hint() {
     for (lines, hint) in [
         ("    name: {namespace}-a", "help: put the value in quotes"),
-        ("    name: spec.size: too big", "help: put the value in quotes"),
-        ("    name:\u{a0}a\n    dryRun: true", "help: line 3 has a no-break space"),
+        (
+            "    name: spec.size: too big",
+            "help: put the value in quotes",
+        ),
+        (
+            "    name:\u{a0}a\n    dryRun: true",
+            "help: line 3 has a no-break space",
+        ),
         ("\tname: a", "help: line 3 is indented with a tab"),
-        ("\u{a0}   name: a\n    dryRun: true", "help: line 3 is indented with U+00A0"),
+        (
+            "\u{a0}   name: a\n    dryRun: true",
+            "help: line 3 is indented with U+00A0",
+        ),
     ] {
-        refused(Project::bare().scenario("a", &format!("steps:\n  - get: ns/a\n{lines}\n"))).says(hint);
+        refused(Project::bare().scenario("a", &format!("steps:\n  - get: ns/a\n{lines}\n")))
+            .says(hint);
     }
 }
 
@@ -59,12 +82,16 @@ fn names_are_checked_against_the_manifests() {
     refused(project.scenario("a", steps))
         .says("a.yaml:2: example.com has no kind `Gadgit`")
         .says("did you mean `check.gadget.example.com`?");
-    project.scenario("a", "steps: [{get: gd/a}]").configure("    service: gadgets/other");
+    project
+        .scenario("a", "steps: [{get: gd/a}]")
+        .configure("    service: gadgets/other");
     refused(&project)
         .says("hooks.yaml:5: no entry of `webhooks` stands for default.gadget.example.com")
         .says("service: gadgets/webhook");
     project.edit("admitkit.yaml", "  - command", "    command");
-    refused(&project).says("`webhooks`: found map, expected a list").lacks("stands for");
+    refused(&project)
+        .says("`webhooks`: found map, expected a list")
+        .lacks("stands for");
 }
 
 #[test]
@@ -76,9 +103,15 @@ fn manifests_that_cannot_work_name_the_cause() {
         "k8s.io/v1beta1\nkind: Mutating",
     );
     project
-        .write("deploy/chart.yaml", "{{- if .Values.enabled }}\nkind: ConfigMap\n{{- end }}\n")
+        .write(
+            "deploy/chart.yaml",
+            "{{- if .Values.enabled }}\nkind: ConfigMap\n{{- end }}\n",
+        )
         .write("deploy/values.yaml", "replicas: 1\n");
-    project.write("deploy/twin.yaml", &project.read("deploy/crd.yaml").replace("[gd]", "[gt]"));
+    project.write(
+        "deploy/twin.yaml",
+        &project.read("deploy/crd.yaml").replace("[gd]", "[gt]"),
+    );
     std::fs::write(project.path("deploy/wide.yaml"), b"\xff\xfek\0").unwrap();
     refused(&project)
         .says("hooks.yaml:1: admissionregistration.k8s.io/v1beta1 has not been served since Kubernetes 1.22")
@@ -91,16 +124,19 @@ fn manifests_that_cannot_work_name_the_cause() {
 #[test]
 fn a_failed_manifest_command_is_quoted_whole() {
     let project = Project::bare();
-    project.configure("manifests: {command: [sh, -c, 'echo one >/dev/stderr; echo two >/dev/stderr; exit 5']}");
+    project.configure(
+        "manifests: {command: [sh, -c, 'echo one >/dev/stderr; echo two >/dev/stderr; exit 5']}",
+    );
     refused(&project).says("failed (exit status: 5):\none\ntwo");
 }
 
 #[test]
 fn a_manifest_that_the_server_refuses_is_an_input_error() {
     let project = Project::bare();
-    project
-        .configure("manifests: m.yaml")
-        .write("m.yaml", "\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}");
+    project.configure("manifests: m.yaml").write(
+        "m.yaml",
+        "\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}",
+    );
     project
         .run(&["exec", "true"])
         .exits(2)
@@ -112,18 +148,37 @@ fn a_manifest_that_the_server_refuses_is_an_input_error() {
 fn input_past_a_limit_is_refused() {
     let project = Project::bare();
     let bomb: String = (1..12)
-        .map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9)))
+        .map(|level| {
+            format!(
+                "a{level}: &a{level} [{}]\n",
+                format!("*a{}, ", level - 1).repeat(9)
+            )
+        })
         .collect::<Vec<_>>()
         .concat();
     project
         .scenario("bomb", &format!("a0: &a0 x\n{bomb}"))
-        .scenario("deep", &format!("a: {}{}", "[".repeat(200), "]".repeat(200)));
-    std::fs::File::create(project.path("tests/scenarios/large.yaml")).unwrap().set_len(65 << 20).unwrap();
-    refused(&project).says("bomb.yaml:").says("deep.yaml:").says("large.yaml: it is larger than 64 MiB");
+        .scenario(
+            "deep",
+            &format!("a: {}{}", "[".repeat(200), "]".repeat(200)),
+        );
+    std::fs::File::create(project.path("tests/scenarios/large.yaml"))
+        .unwrap()
+        .set_len(65 << 20)
+        .unwrap();
+    refused(&project)
+        .says("bomb.yaml:")
+        .says("deep.yaml:")
+        .says("large.yaml: it is larger than 64 MiB");
 
     let project = Project::bare();
-    let maps = format!("--- [&a {{a: {{a: {{a: {{a: 1}}}}}}}}, {}]\n", "*a, ".repeat(1000));
-    project.configure("manifests: {command: ['yes']}").scenario("maps", &maps.repeat(250));
+    let maps = format!(
+        "--- [&a {{a: {{a: {{a: {{a: 1}}}}}}}}, {}]\n",
+        "*a, ".repeat(1000)
+    );
+    project
+        .configure("manifests: {command: ['yes']}")
+        .scenario("maps", &maps.repeat(250));
     refused(&project)
         .says("the output of `yes`: it is larger than 64 MiB")
         .says("maps.yaml: it would take more than 512 MiB of memory");
@@ -131,8 +186,16 @@ fn input_past_a_limit_is_refused() {
 
 #[test]
 fn nothing_to_run_is_no_success() {
-    Project::empty().run(&["test"]).exits(2).says("run `admitkit init`");
-    refused(Project::bare().write("tests/scenarios/README.md", "")).says("the folder holds no scenario");
-    refused(Project::bare().scenario("a", "steps: [{get: ns/a}]").configure("backend: existing"))
-        .says("the current context is never assumed");
+    Project::empty()
+        .run(&["test"])
+        .exits(2)
+        .says("run `admitkit init`");
+    refused(Project::bare().write("tests/scenarios/README.md", ""))
+        .says("the folder holds no scenario");
+    refused(
+        Project::bare()
+            .scenario("a", "steps: [{get: ns/a}]")
+            .configure("backend: existing"),
+    )
+    .says("the current context is never assumed");
 }

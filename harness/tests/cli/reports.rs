@@ -7,11 +7,24 @@ use crate::project::Project;
 #[test]
 fn each_holds_the_results() {
     let project = Project::gadget();
-    project.scenario("good", "description: <script>alert(1)</script>\nsteps: [{create: GADGET}]");
-    project
-        .scenario("bad, very", "steps:\n  - create: GADGET\n    expect: {allowed: \"100%\\n::error::x \\e[2J <b>\"}\n");
-    let reports = ["--report=json=out/r.json", "--report=html=out/r.html", "--report=junit=out/r.xml"];
-    let output = project.run_with("GITHUB_ACTIONS", "true", &[&["test", "--update"], &reports[..]].concat());
+    project.scenario(
+        "good",
+        "description: <script>alert(1)</script>\nsteps: [{create: GADGET}]",
+    );
+    project.scenario(
+        "bad, very",
+        "steps:\n  - create: GADGET\n    expect: {allowed: \"100%\\n::error::x \\e[2J <b>\"}\n",
+    );
+    let reports = [
+        "--report=json=out/r.json",
+        "--report=html=out/r.html",
+        "--report=junit=out/r.xml",
+    ];
+    let output = project.run_with(
+        "GITHUB_ACTIONS",
+        "true",
+        &[&["test", "--update"], &reports[..]].concat(),
+    );
     output
         .exits(1)
         .says("\n::error file=tests/scenarios/bad%2C very.yaml,line=2,title=bad%2C very::step 1")
@@ -21,19 +34,29 @@ fn each_holds_the_results() {
     let json: Value = serde_json::from_str(&project.read("out/r.json")).unwrap();
     let call = &json["runs"][0]["cases"][1]["steps"][0]["calls"][0];
     assert_eq!(
-        (&call["request"]["kind"], &call["request"]["request"]["namespace"]),
+        (
+            &call["request"]["kind"],
+            &call["request"]["request"]["namespace"]
+        ),
         (&"AdmissionReview".into(), &"{namespace}".into())
     );
-    assert_eq!(call["response"]["response"]["uid"], call["request"]["request"]["uid"]);
+    assert_eq!(
+        call["response"]["response"]["uid"],
+        call["request"]["request"]["uid"]
+    );
     assert_eq!(call["patched"]["spec"]["tags"][0], "managed");
 
     let (html, junit) = (project.read("out/r.html"), project.read("out/r.xml"));
     assert!(
-        html.contains("&lt;script&gt;alert(1)") && !html.contains("<script") && html.contains("never denied"),
+        html.contains("&lt;script&gt;alert(1)")
+            && !html.contains("<script")
+            && html.contains("never denied"),
         "{html}"
     );
     assert!(
-        junit.contains(r#"tests="2""#) && junit.contains(r#"failures="1""#) && junit.contains("&lt;b&gt;"),
+        junit.contains(r#"tests="2""#)
+            && junit.contains(r#"failures="1""#)
+            && junit.contains("&lt;b&gt;"),
         "{junit}"
     );
 }
@@ -41,11 +64,16 @@ fn each_holds_the_results() {
 #[test]
 fn a_matrix_has_one_table_and_goes_on_past_a_version_that_cannot_start() {
     let project = Project::bare();
-    let output = project.scenario("a", "steps: [{delete: cm/a, expect: {code: 404}}]").run(&[
-        "test",
-        "-u",
-        "--kubernetes=1.34,1.99,1.34",
-    ]);
-    output.exits(3).says("1.99       0       0        0  the environment failed");
-    assert_eq!(output.text.matches("       1       0        0  ok").count(), 2, "{}", output.text);
+    let output = project
+        .scenario("a", "steps: [{delete: cm/a, expect: {code: 404}}]")
+        .run(&["test", "-u", "--kubernetes=1.34,1.99,1.34"]);
+    output
+        .exits(3)
+        .says("1.99       0       0        0  the environment failed");
+    assert_eq!(
+        output.text.matches("       1       0        0  ok").count(),
+        2,
+        "{}",
+        output.text
+    );
 }

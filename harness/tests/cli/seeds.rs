@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use crate::project::{Output, Project, path_with_kubectl};
 
-const LIST_ALL: &str =
-    "kubectl get $(kubectl api-resources --verbs=list -o name | paste -sd, -) -A -o json >found.json; exit 7";
+const LIST_ALL: &str = "kubectl get $(kubectl api-resources --verbs=list -o name | paste -sd, -) -A -o json >found.json; exit 7";
 
 /// Every object that a webhook finds as it starts, by name. The project has the usual binaries, and seeds of its own.
 fn found(project: &Project, version: &str) -> BTreeMap<String, Value> {
@@ -16,19 +15,32 @@ fn found(project: &Project, version: &str) -> BTreeMap<String, Value> {
     if std::fs::create_dir(project.path("cache")).is_ok() {
         std::os::unix::fs::symlink(binaries, project.path("cache/bin")).unwrap();
     }
-    let webhook =
-        json!({"command": ["sh", "-c", LIST_ALL, "{port}"], "env": {"PATH": path, "KUBECACHEDIR": "kubectl"}});
+    let webhook = json!({"command": ["sh", "-c", LIST_ALL, "{port}"], "env": {"PATH": path, "KUBECACHEDIR": "kubectl"}});
     let config = json!({"kubernetes": version, "manifests": "manifests", "webhooks": [webhook]});
-    let mut command = project.write("admitkit.yaml", &config.to_string()).command(&["exec", "true"]);
-    Output::of(command.env("ADMITKIT_CACHE", project.path("cache"))).exits(3).says("exit status: 7");
+    let mut command = project
+        .write("admitkit.yaml", &config.to_string())
+        .command(&["exec", "true"]);
+    Output::of(command.env("ADMITKIT_CACHE", project.path("cache")))
+        .exits(3)
+        .says("exit status: 7");
 
     let mut list: Value = serde_json::from_str(&project.read("found.json")).unwrap();
     let objects = list["items"].as_array_mut().unwrap().drain(..);
     // A Lease belongs to one server process, and the harness writes its markers while the webhook starts.
-    let objects = objects.filter(|object| object["kind"] != "Lease" && object["metadata"]["name"] != "admitkit");
+    let objects = objects
+        .filter(|object| object["kind"] != "Lease" && object["metadata"]["name"] != "admitkit");
     let named = |object: Value| {
-        let words = [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]];
-        (words.map(|word| word.as_str().unwrap_or_default()).join("/"), object)
+        let words = [
+            &object["kind"],
+            &object["metadata"]["namespace"],
+            &object["metadata"]["name"],
+        ];
+        (
+            words
+                .map(|word| word.as_str().unwrap_or_default())
+                .join("/"),
+            object,
+        )
     };
     objects.map(named).collect()
 }
@@ -40,12 +52,24 @@ fn give_the_same_built_in_objects() {
     let project = Project::empty();
     project.write("manifests/none.yaml", "");
     let [mut ordinary, mut seeded] = [(); 2].map(|()| found(&project, &version));
-    assert!(ordinary.contains_key("ClusterRole//view") && ordinary.contains_key("PriorityClass//system-node-critical"));
-    assert_eq!(ordinary.keys().collect::<Vec<_>>(), seeded.keys().collect::<Vec<_>>());
+    assert!(
+        ordinary.contains_key("ClusterRole//view")
+            && ordinary.contains_key("PriorityClass//system-node-critical")
+    );
+    assert_eq!(
+        ordinary.keys().collect::<Vec<_>>(),
+        seeded.keys().collect::<Vec<_>>()
+    );
 
-    let [first, second] = [&mut ordinary, &mut seeded]
-        .map(|objects| objects.remove("ConfigMap/kube-system/extension-apiserver-authentication").unwrap());
-    assert_ne!(first["data"]["client-ca-file"], second["data"]["client-ca-file"], "each run has its own authority");
+    let [first, second] = [&mut ordinary, &mut seeded].map(|objects| {
+        objects
+            .remove("ConfigMap/kube-system/extension-apiserver-authentication")
+            .unwrap()
+    });
+    assert_ne!(
+        first["data"]["client-ca-file"], second["data"]["client-ca-file"],
+        "each run has its own authority"
+    );
     // Equal uids also show that the second start did come from the seed.
     for ((name, mut ordinary), mut seeded) in ordinary.into_iter().zip(seeded.into_values()) {
         ordinary["metadata"]["resourceVersion"].take();
@@ -58,7 +82,8 @@ fn give_the_same_built_in_objects() {
 fn hold_a_large_bundle_of_crds() {
     let project = Project::empty();
     for name in ('a'..='e').map(|letter| format!("k{letter}")) {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "description": "x".repeat(1_000_000)}});
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "description": "x".repeat(1_000_000)}});
         let spec = json!({
             "group": "example.com", "scope": "Cluster", "names": {"plural": format!("{name}s"), "kind": name.to_uppercase()},
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
@@ -69,7 +94,10 @@ fn hold_a_large_bundle_of_crds() {
         });
         project.write(&format!("manifests/{name}.json"), &crd.to_string());
     }
-    let uid = || found(&project, "1.34")["CustomResourceDefinition//kes.example.com"]["metadata"]["uid"].clone();
+    let uid = || {
+        found(&project, "1.34")["CustomResourceDefinition//kes.example.com"]["metadata"]["uid"]
+            .clone()
+    };
     assert_eq!(uid(), uid());
 }
 
@@ -89,7 +117,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: quota}
 spec: {policyName: quota, validationActions: [Deny], paramRef: {name: absent, parameterNotFoundAction: Deny}}";
-    project.write("policy.yaml", policy).configure("manifests: policy.yaml");
+    project
+        .write("policy.yaml", policy)
+        .configure("manifests: policy.yaml");
     for _ in ["ordinary", "seeded"] {
         project.run(&["exec", "true"]).exits(0);
     }

@@ -7,7 +7,12 @@ use rustix::process::Signal;
 
 use crate::project::{GADGET, Output, Project, Running};
 
-const HOLD: [&str; 4] = ["exec", "sh", "-c", "echo \"$PATH\"; echo \"$KUBECONFIG\"; echo running; read _"];
+const HOLD: [&str; 4] = [
+    "exec",
+    "sh",
+    "-c",
+    "echo \"$PATH\"; echo \"$KUBECONFIG\"; echo running; read _",
+];
 const KINDS: &str = "ns,crd,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,\
                      validatingadmissionpolicies,validatingadmissionpolicybindings,priorityclasses";
 
@@ -21,8 +26,17 @@ struct Held {
 impl Held {
     fn start(command: &mut Command) -> Self {
         let mut run = Running::start(command);
-        let lines: Vec<_> = run.until("running\n").text.lines().map(str::to_owned).collect();
-        Self { run, path: lines[0].clone(), kubeconfig: lines[1].clone() }
+        let lines: Vec<_> = run
+            .until("running\n")
+            .text
+            .lines()
+            .map(str::to_owned)
+            .collect();
+        Self {
+            run,
+            path: lines[0].clone(),
+            kubeconfig: lines[1].clone(),
+        }
     }
 
     fn sh(&self, script: &str) -> Output {
@@ -37,17 +51,25 @@ impl Held {
     }
 
     fn create(&self, object: &str) -> Output {
-        self.sh(&format!("printf '%s\\n' --- '{object}' | kubectl create -f -"))
+        self.sh(&format!(
+            "printf '%s\\n' --- '{object}' | kubectl create -f -"
+        ))
     }
 
     /// The names of what is there and not on its way out.
     fn inventory(&self) -> String {
         let template = r#"{{range .items}}{{if not .metadata.deletionTimestamp}}{{.kind}}/{{.metadata.name}} {{.metadata.labels}}{{"\n"}}{{end}}{{end}}"#;
-        self.sh(&format!("kubectl get {KINDS},leases -o go-template='{template}'")).exits(0).text.clone()
+        self.sh(&format!(
+            "kubectl get {KINDS},leases -o go-template='{template}'"
+        ))
+        .exits(0)
+        .text
+        .clone()
     }
 
     fn guest(&self, project: &Project, arguments: &[&str]) -> Command {
-        let mut command = project.command(&[&["--backend=existing", "--cluster=admitkit"], arguments].concat());
+        let mut command =
+            project.command(&[&["--backend=existing", "--cluster=admitkit"], arguments].concat());
         command.env("KUBECONFIG", &self.kubeconfig);
         command
     }
@@ -61,7 +83,10 @@ fn cluster() -> (Project, Held) {
 }
 
 fn big() -> String {
-    GADGET.replace("{name: a}, spec: {}", "{generateName: big-}, spec: {replicas: 11}")
+    GADGET.replace(
+        "{name: a}, spec: {}",
+        "{generateName: big-}, spec: {replicas: 11}",
+    )
 }
 
 #[test]
@@ -71,9 +96,14 @@ fn two_runs_and_a_bystander_do_not_see_each_other() {
         .copy("policy/policies", "deploy/policies")
         .copy("gadget/tests", "tests")
         .copy("gadget/snapshots", "snapshots");
-    project.copy("policy/tests/scenarios/deployment.yaml", "tests/deployment.yaml");
-    project
-        .scenario("policy", "steps: [{create: {file: ../deployment.yaml}, expect: {denied: true, by: replica-limit}}]");
+    project.copy(
+        "policy/tests/scenarios/deployment.yaml",
+        "tests/deployment.yaml",
+    );
+    project.scenario(
+        "policy",
+        "steps: [{create: {file: ../deployment.yaml}, expect: {denied: true, by: replica-limit}}]",
+    );
     project.scenario(
         "outside",
         "steps: [{create: {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: p}, value: 1}}]",
@@ -84,7 +114,9 @@ fn two_runs_and_a_bystander_do_not_see_each_other() {
     // This run's hooks break every request that they see.
     let mut first = Held::start(cluster.guest(&project, &HOLD).env("BUG", "protocol"));
     first.create(&big()).exits(1).says("failed calling webhook");
-    Output::of(&mut cluster.guest(&project, &["test"])).exits(0).says("3 passed");
+    Output::of(&mut cluster.guest(&project, &["test"]))
+        .exits(0)
+        .says("3 passed");
     first.create(&big()).exits(1).says("failed calling webhook");
     cluster.sh("kubectl create deployment web --image=web --replicas=9 --dry-run=server; kubectl run web --image=web --dry-run=server").exits(0).lacks("Warning");
 
@@ -101,9 +133,13 @@ fn a_killed_run_harms_nobody_and_is_swept_by_the_next() {
         "{apiGroups: [\"\"], apiVersions: [v1], resources: [pods]",
         "{apiGroups: ['*'], apiVersions: ['*'], resources: ['*']",
     );
-    let class = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: left}, value: 1}";
+    let class =
+        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: left}, value: 1}";
     let stuck = GADGET.replace("{name: a}", "{name: a, finalizers: [a.b/c]}");
-    project.scenario("a", &format!("given: [{class}, {stuck}]\nsteps: [{{get: gd/a, expect: denied}}]"));
+    project.scenario(
+        "a",
+        &format!("given: [{class}, {stuck}]\nsteps: [{{get: gd/a, expect: denied}}]"),
+    );
     let before = cluster.inventory();
     let mut run = Running::start(&mut cluster.guest(&project, &["test", "--pause-on-failure"]));
     run.until("export KUBECONFIG");
@@ -136,35 +172,59 @@ fn what_is_someone_elses_is_never_changed() {
     };
     let before = versions();
 
-    project.scenario("a", "steps: [{create: GADGET}]").scenario("b", "steps: [{delete: gd/a, namespace: default}]");
-    guest(&["test", "--update"]).exits(1).says("1 passed").says("may not change Gadget/a, which it did not make");
-    project.edit("deploy/crd.yaml", "size: {type: integer, minimum: 0}", "size: {type: integer}");
+    project
+        .scenario("a", "steps: [{create: GADGET}]")
+        .scenario("b", "steps: [{delete: gd/a, namespace: default}]");
+    guest(&["test", "--update"])
+        .exits(1)
+        .says("1 passed")
+        .says("may not change Gadget/a, which it did not make");
+    project.edit(
+        "deploy/crd.yaml",
+        "size: {type: integer, minimum: 0}",
+        "size: {type: integer}",
+    );
     guest(&["test"])
         .exits(3)
         .says("it already has a CustomResourceDefinition/gadgets.example.com that differs")
         .says("size/minimum");
     assert_eq!(versions(), before);
 
-    cluster.sh(&format!("kubectl create -f \"{}\"", project.path("deploy/hooks.yaml").display())).exits(0);
-    guest(&["test"]).exits(3).says("in MutatingWebhookConfiguration/gadgets overlaps default.gadget.example.com");
+    cluster
+        .sh(&format!(
+            "kubectl create -f \"{}\"",
+            project.path("deploy/hooks.yaml").display()
+        ))
+        .exits(0);
+    guest(&["test"])
+        .exits(3)
+        .says("in MutatingWebhookConfiguration/gadgets overlaps default.gadget.example.com");
     project.edit("admitkit.yaml", "    serviceAccount: gadgets/webhook\n", "");
     guest(&["test"]).exits(3).says("give it a `serviceAccount`");
     project.copy("kubebuilder/config/crd/crd.yaml", "deploy/backups.yaml");
-    guest(&["test"]).exits(3).says("backups.example.com has a conversion hook");
+    guest(&["test"])
+        .exits(3)
+        .says("backups.example.com has a conversion hook");
 }
 
 #[test]
 fn a_policy_that_lacks_its_parameter_refuses_no_bystander() {
     let ((_owner, cluster), project) = (cluster(), Project::bare());
-    project.copy("policy/policies", "policies").configure("manifests: policies\nexclude: [ConfigMap]");
+    project
+        .copy("policy/policies", "policies")
+        .configure("manifests: policies\nexclude: [ConfigMap]");
     let _held = Held::start(&mut cluster.guest(&project, &HOLD));
-    cluster.sh("kubectl create deployment web --image=web --dry-run=server").exits(0);
+    cluster
+        .sh("kubectl create deployment web --image=web --dry-run=server")
+        .exits(0);
     project.edit(
         "policies/replicas.yaml",
         "apiGroups: [apps], apiVersions: [v1], resources: [deployments]",
         "apiGroups: [''], apiVersions: [v1], resources: [nodes]",
     );
-    Output::of(&mut cluster.guest(&project, &["exec", "true"])).exits(3).says("matches a cluster-scoped kind");
+    Output::of(&mut cluster.guest(&project, &["exec", "true"]))
+        .exits(3)
+        .says("matches a cluster-scoped kind");
 }
 
 #[test]
@@ -176,7 +236,11 @@ fn a_killed_scenarios_namespace_stays_once_a_stranger_uses_it() {
     run.until("export KUBECONFIG");
     run.signal(Signal::KILL);
     run.finish();
-    cluster.sh("kubectl --namespace team create configmap mine").exits(0);
+    cluster
+        .sh("kubectl --namespace team create configmap mine")
+        .exits(0);
     Output::of(&mut cluster.guest(&project, &["exec", "true"])).exits(0);
-    cluster.sh("kubectl get namespace team -o 'jsonpath={.status.phase}'").says("Active");
+    cluster
+        .sh("kubectl get namespace team -o 'jsonpath={.status.phase}'")
+        .says("Active");
 }

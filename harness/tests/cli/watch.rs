@@ -8,13 +8,17 @@ use crate::project::{Project, Running};
 fn reruns_what_a_save_touches_and_rebuilds_when_a_source_changes() {
     let project = Project::gadget();
     // The webhook's "source" is the name of its bug, and its build copies that.
-    project.write("source", "none").write(".gitignore", "built\n");
+    project
+        .write("source", "none")
+        .write(".gitignore", "built\n");
     project.edit(
         "admitkit.yaml",
         "  - command: [",
         "  - build: [cp, source, built]\n    command: [sh, -c, 'BUG=$(cat built) exec \"$0\" \"$@\"', ",
     );
-    project.scenario("a", "steps: [{create: GADGET}]").scenario("b", "steps: [{create: GADGET}]");
+    project
+        .scenario("a", "steps: [{create: GADGET}]")
+        .scenario("b", "steps: [{create: GADGET}]");
     let mut run = Running::start(&mut project.command(&["test", "--watch", "--update"]));
     run.until("Watching").says("2 passed");
 
@@ -26,7 +30,11 @@ fn reruns_what_a_save_touches_and_rebuilds_when_a_source_changes() {
     run.until("Watching").says("1 scenario: 1 passed");
     project.write("source", "protocol");
     run.until("Watching").says("2 failed").says("no patchType");
-    project.edit("deploy/hooks.yaml", "operations: [CREATE, UPDATE]}", "operations: [UPDATE]}");
+    project.edit(
+        "deploy/hooks.yaml",
+        "operations: [CREATE, UPDATE]}",
+        "operations: [UPDATE]}",
+    );
     run.until("Watching").says("2 passed");
 
     run.signal(Signal::INT);
@@ -38,7 +46,11 @@ fn reruns_what_a_save_touches_and_rebuilds_when_a_source_changes() {
 #[cfg(target_os = "linux")]
 fn replaces_a_webhook_that_has_left_its_process_group() {
     let project = Project::gadget();
-    project.edit("admitkit.yaml", "command: [", "command: [setsid, --fork, --wait, ");
+    project.edit(
+        "admitkit.yaml",
+        "command: [",
+        "command: [setsid, --fork, --wait, ",
+    );
     project.scenario("a", "steps: [{create: GADGET}]");
     let mut run = Running::start(&mut project.command(&["test", "--watch", "--update"]));
     run.until("Watching").says("1 passed");

@@ -44,19 +44,26 @@ async fn in_turns<const N: usize>(
     for _ in 0..rounds {
         samples.push(round().await?);
     }
-    Ok(std::array::from_fn(|index| median(samples.iter().map(|sample| sample[index]).collect())))
+    Ok(std::array::from_fn(|index| {
+        median(samples.iter().map(|sample| sample[index]).collect())
+    }))
 }
 
 fn row(work: &str, ours: Duration, baseline: Duration) {
     let ratio = baseline.div_duration_f64(ours);
-    let ratio = if ratio >= 1.0 { format!("{ratio:.1}x faster") } else { format!("{:.2}x the time", 1.0 / ratio) };
+    let ratio = if ratio >= 1.0 {
+        format!("{ratio:.1}x faster")
+    } else {
+        format!("{:.2}x the time", 1.0 / ratio)
+    };
     println!("| {work} | {ours:.1?} | {baseline:.1?} | {ratio} |");
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let wants = |part: &str| options.parts.is_empty() || options.parts.iter().any(|wanted| wanted == part);
+    let wants =
+        |part: &str| options.parts.is_empty() || options.parts.iter().any(|wanted| wanted == part);
     let workspace = Workspace::new().await?;
     println!("| Work | admitkit | Baseline | Ratio |\n|---|---|---|---|");
     if wants("launch") {

@@ -36,9 +36,15 @@ fn typical_review() -> Value {
 
 /// The review of an object's create.
 pub fn review(object: &Value, plural: &str, dry_run: bool) -> Value {
-    let (group, version) = object["apiVersion"].as_str().and_then(|text| text.split_once('/')).unwrap_or_default();
+    let (group, version) = object["apiVersion"]
+        .as_str()
+        .and_then(|text| text.split_once('/'))
+        .unwrap_or_default();
     let kind = json!({"group": group, "version": version, "kind": object["kind"]});
-    let (resource, metadata) = (json!({"group": group, "version": version, "resource": plural}), &object["metadata"]);
+    let (resource, metadata) = (
+        json!({"group": group, "version": version, "resource": plural}),
+        &object["metadata"],
+    );
     let request = json!({
         "uid": metadata["uid"], "kind": kind, "resource": resource, "requestKind": kind, "requestResource": resource,
         "name": metadata["name"], "namespace": metadata["namespace"], "operation": "CREATE",
@@ -49,15 +55,30 @@ pub fn review(object: &Value, plural: &str, dry_run: bool) -> Value {
 }
 
 /// Sends a review that must be allowed `count` times, and gives the 99th percentile of latency.
-pub async fn load(client: &reqwest::Client, url: &str, review: &Value, count: u32) -> Result<Duration> {
-    let (url, body) = (reqwest::Url::parse(url)?, bytes::Bytes::from(review.to_string()));
+pub async fn load(
+    client: &reqwest::Client,
+    url: &str,
+    review: &Value,
+    count: u32,
+) -> Result<Duration> {
+    let (url, body) = (
+        reqwest::Url::parse(url)?,
+        bytes::Bytes::from(review.to_string()),
+    );
     let worker = async |_| -> Result<Vec<Duration>> {
         let mut latencies = Vec::new();
         for _ in 0..count as usize / IN_FLIGHT {
             let start = Instant::now();
-            let request = client.post(url.clone()).header("content-type", "application/json");
+            let request = client
+                .post(url.clone())
+                .header("content-type", "application/json");
             let answer = request.body(body.clone()).send().await?.text().await?;
-            latencies.push(answer.contains(r#""allowed":true"#).then(|| start.elapsed()).ok_or(answer)?);
+            latencies.push(
+                answer
+                    .contains(r#""allowed":true"#)
+                    .then(|| start.elapsed())
+                    .ok_or(answer)?,
+            );
         }
         Ok(latencies)
     };
@@ -69,9 +90,17 @@ pub async fn load(client: &reqwest::Client, url: &str, review: &Value, count: u3
 impl Server {
     async fn start(workspace: &Workspace, line: &str) -> Result<Self> {
         let port = free_port()?;
-        let process = spawn(&line.replace("{port}", &port.to_string()).replace("{certDir}", "."), &workspace.path(""))?;
+        let process = spawn(
+            &line
+                .replace("{port}", &port.to_string())
+                .replace("{certDir}", "."),
+            &workspace.path(""),
+        )?;
         let listening = async {
-            while tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_err() {
+            while tokio::net::TcpStream::connect(("127.0.0.1", port))
+                .await
+                .is_err()
+            {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
@@ -82,7 +111,10 @@ impl Server {
     /// The time that all its threads have run.
     fn cpu(&self) -> Result<Duration> {
         let mut nanoseconds = 0;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.process.id().ok_or("it has died")?))? {
+        for thread in fs::read_dir(format!(
+            "/proc/{}/task",
+            self.process.id().ok_or("it has died")?
+        ))? {
             nanoseconds += fs::read_to_string(thread?.path().join("schedstat"))?
                 .split(' ')
                 .next()
@@ -94,8 +126,10 @@ impl Server {
 
     /// CPU for each review, and the 99th percentile of latency.
     async fn load(&self, client: &reqwest::Client, verb: &str) -> Result<[Duration; 2]> {
-        let url =
-            format!("https://127.0.0.1:{}/{verb}-infrastructure-cluster-x-k8s-io-v1beta1-gcpmanagedcluster", self.port);
+        let url = format!(
+            "https://127.0.0.1:{}/{verb}-infrastructure-cluster-x-k8s-io-v1beta1-gcpmanagedcluster",
+            self.port
+        );
         let before = self.cpu()?;
         let latency = load(client, &url, &typical_review(), REVIEWS).await?;
         Ok([self.cpu()?.saturating_sub(before) / REVIEWS, latency])
@@ -109,25 +143,49 @@ pub async fn compare(workspace: &Workspace, peer: Option<&str>) -> Result<()> {
     };
     let authority = reqwest::Certificate::from_pem(certificate(&workspace.path(""))?.as_bytes())?;
     let flags = "--kinds=GCPManagedCluster --host=127.0.0.1 --port={port} --health-port=0 --cert-dir={certDir}";
-    let ours = Server::start(workspace, &format!("{} {flags}", binary("admitkit-webhook"))).await?;
+    let ours = Server::start(
+        workspace,
+        &format!("{} {flags}", binary("admitkit-webhook")),
+    )
+    .await?;
     let theirs = Server::start(workspace, peer).await?;
-    for (protocol, verb) in
-        [("HTTP/1.1", "validate"), ("HTTP/1.1", "mutate"), ("HTTP/2", "validate"), ("HTTP/2", "mutate")]
-    {
-        let builder = reqwest::Client::builder().no_proxy().tls_certs_only([authority.clone()]);
-        let client =
-            if protocol == "HTTP/2" { builder.http2_prior_knowledge() } else { builder.http1_only() }.build()?;
+    for (protocol, verb) in [
+        ("HTTP/1.1", "validate"),
+        ("HTTP/1.1", "mutate"),
+        ("HTTP/2", "validate"),
+        ("HTTP/2", "mutate"),
+    ] {
+        let builder = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([authority.clone()]);
+        let client = if protocol == "HTTP/2" {
+            builder.http2_prior_knowledge()
+        } else {
+            builder.http1_only()
+        }
+        .build()?;
         let [cpu, latency, peer_cpu, peer_latency] = in_turns(3, async || {
-            let ([cpu, latency], [peer_cpu, peer_latency]) =
-                (ours.load(&client, verb).await?, theirs.load(&client, verb).await?);
+            let ([cpu, latency], [peer_cpu, peer_latency]) = (
+                ours.load(&client, verb).await?,
+                theirs.load(&client, verb).await?,
+            );
             Ok([cpu, latency, peer_cpu, peer_latency])
         })
         .await?;
-        row(&format!("CPU to {verb} over {protocol}, against the peer"), cpu, peer_cpu);
+        row(
+            &format!("CPU to {verb} over {protocol}, against the peer"),
+            cpu,
+            peer_cpu,
+        );
         row("Its p99 latency", latency, peer_latency);
     }
-    let [ours, theirs] =
-        [ours, theirs].map(|server| server.process.id().and_then(|id| memory(id, "VmRSS")).unwrap_or_default());
+    let [ours, theirs] = [ours, theirs].map(|server| {
+        server
+            .process
+            .id()
+            .and_then(|id| memory(id, "VmRSS"))
+            .unwrap_or_default()
+    });
     println!(
         "| Resident memory afterwards | {} MiB | {} MiB | {}% |",
         ours >> 10,

@@ -24,12 +24,19 @@ const K3S_FLAGS: &str = "disable-agent disable-scheduler disable-cloud-controlle
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().collect();
-    match (Path::new(&words[0]).file_name().and_then(|name| name.to_str()), &words[1..]) {
+    match (
+        Path::new(&words[0])
+            .file_name()
+            .and_then(|name| name.to_str()),
+        &words[1..],
+    ) {
         (Some("k3s"), [server, flags @ ..]) if server == "server" => {
             let mut extra = Vec::new();
             for flag in flags {
-                let (name, value) =
-                    flag.trim_start_matches('-').split_once('=').unwrap_or((flag.trim_start_matches('-'), ""));
+                let (name, value) = flag
+                    .trim_start_matches('-')
+                    .split_once('=')
+                    .unwrap_or((flag.trim_start_matches('-'), ""));
                 if !K3S_FLAGS.split_whitespace().any(|known| known == name) {
                     return Err(format!("flag provided but not defined: {flag}").into());
                 }
@@ -40,14 +47,17 @@ fn main() -> Result<()> {
         (Some("k3s"), _) => Err("the stand-in has no agent".into()),
         (Some("entrypoint"), _) => control_plane(KIND_KUBECONFIG, &[]),
         // kind reads a node's kubeconfig with this.
-        (Some("cat"), [file]) => Ok(io::copy(&mut fs::File::open(file)?, &mut io::stdout()).map(drop)?),
+        (Some("cat"), [file]) => {
+            Ok(io::copy(&mut fs::File::open(file)?, &mut io::stdout()).map(drop)?)
+        }
         _ => Err("call this as k3s, entrypoint or cat".into()),
     }
 }
 
 fn write_credentials(kubeconfig: &str) -> Result<()> {
     let named = |name: &str, hosts: &[&str]| -> Result<CertificateParams> {
-        let mut params = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+        let mut params =
+            CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?;
         params.distinguished_name.push(DnType::CommonName, name);
         Ok(params)
     };
@@ -58,9 +68,12 @@ fn write_credentials(kubeconfig: &str) -> Result<()> {
     let authority = CertifiedIssuer::self_signed(authority, key()?)?;
     let (server_key, admin_key) = (key()?, key()?);
     let host = fs::read_to_string("/etc/hostname")?;
-    let server = named("server", &["127.0.0.1", "localhost", host.trim()])?.signed_by(&server_key, &authority)?;
+    let server = named("server", &["127.0.0.1", "localhost", host.trim()])?
+        .signed_by(&server_key, &authority)?;
     let mut admin = named("system:admin", &[])?;
-    admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    admin
+        .distinguished_name
+        .push(DnType::OrganizationName, "system:masters");
     let admin = admin.signed_by(&admin_key, &authority)?;
 
     let files = [
@@ -69,7 +82,9 @@ fn write_credentials(kubeconfig: &str) -> Result<()> {
         ("tls.key", server_key.serialize_pem()),
         ("tls.pub", server_key.public_key_pem()),
     ];
-    files.iter().try_for_each(|(name, pem)| fs::write(name, pem))?;
+    files
+        .iter()
+        .try_for_each(|(name, pem)| fs::write(name, pem))?;
     let [authority, certificate, key] =
         [authority.pem(), admin.pem(), admin_key.serialize_pem()].map(|pem| STANDARD.encode(pem));
     let text = format!(
@@ -88,7 +103,10 @@ fn control_plane(kubeconfig: &str, extra: &[String]) -> Result<()> {
     write_credentials(kubeconfig)?;
     let spawn = |line: &str, extra: &[String]| -> io::Result<Child> {
         let mut words = line.split_whitespace();
-        Command::new(words.next().unwrap_or_default()).args(words).args(extra).spawn()
+        Command::new(words.next().unwrap_or_default())
+            .args(words)
+            .args(extra)
+            .spawn()
     };
     let _etcd = spawn("/bin/etcd --unsafe-no-fsync", &[])?;
     // Without kube-proxy, a Service can be reached only through its endpoints.

@@ -20,19 +20,28 @@ fn with_flag(flag: &str) -> Builder {
 }
 
 async fn allocate(namespace: &Namespace, name: &str) -> Result<String> {
-    Ok(address(&namespace.create(&balancer(name, &json!({}))).await?))
+    Ok(address(
+        &namespace.create(&balancer(name, &json!({}))).await?,
+    ))
 }
 
 /// Gets past the mutating hook, and is then refused by the API server for its label.
 async fn fail_elsewhere(namespace: &Namespace, name: &str) -> Result<()> {
     let mut invalid = balancer(name, &json!({}));
     invalid["metadata"]["labels"]["bad"] = "not a label".into();
-    namespace.create(&invalid).await?.assert_invalid("metadata.labels");
+    namespace
+        .create(&invalid)
+        .await?
+        .assert_invalid("metadata.labels");
     Ok(())
 }
 
 async fn claims(environment: &Environment) -> Vec<Value> {
-    list(environment, CLAIMS).await.iter().map(|lease| lease["metadata"]["name"].clone()).collect()
+    list(environment, CLAIMS)
+        .await
+        .iter()
+        .map(|lease| lease["metadata"]["name"].clone())
+        .collect()
 }
 
 #[tokio::test]
@@ -47,20 +56,27 @@ async fn a_retry_reuses_its_claim_and_an_abandoned_one_is_freed_within_two_minut
     let creates =
         send(&client, "GET", &claim, &Value::Null).await.unwrap()["metadata"]["annotations"]["admitkit/creates"]
             .clone();
-    let with_failed_twin =
-        json!({"metadata": {"annotations": {"admitkit/creates": format!("twin {}", creates.as_str().unwrap())}}});
-    send(&client, "PATCH", &claim, &with_failed_twin).await.unwrap();
+    let with_failed_twin = json!({"metadata": {"annotations": {"admitkit/creates": format!("twin {}", creates.as_str().unwrap())}}});
+    send(&client, "PATCH", &claim, &with_failed_twin)
+        .await
+        .unwrap();
     for replica in environment.replicas() {
         replica.restart().await?;
     }
     assert_eq!(allocate(&namespace, "retried").await?, "10.0.0.2");
 
-    eventually(120, "the abandoned claim goes", async || claims(&environment).await.len() == 2).await;
+    eventually(120, "the abandoned claim goes", async || {
+        claims(&environment).await.len() == 2
+    })
+    .await;
     assert_eq!(allocate(&namespace, "late").await?, "10.0.0.1");
 
     // The create that never reached storage has run out too, so a delete must not bring it back to life.
     namespace.delete("lb/other").await?.assert_allowed();
-    namespace.patch("lb/other", json!({"metadata": {"finalizers": null}})).await?.assert_allowed();
+    namespace
+        .patch("lb/other", json!({"metadata": {"finalizers": null}}))
+        .await?
+        .assert_allowed();
     assert_eq!(allocate(&namespace, "last").await?, "10.0.0.3");
     Ok(())
 }
@@ -71,7 +87,11 @@ async fn dry_runs_and_conflicts_claim_nothing() -> Result<()> {
     let namespace = tenant(&environment, POOL).await?;
     assert_eq!(allocate(&namespace, "a").await?, "10.0.0.1");
     for spec in [json!({}), json!({"public-address": "10.0.0.5"})] {
-        namespace.create(&balancer("b", &spec)).dry_run().await?.assert_allowed();
+        namespace
+            .create(&balancer("b", &spec))
+            .dry_run()
+            .await?
+            .assert_allowed();
         assert_eq!(namespace.create(&balancer("a", &spec)).await?.code(), 409);
     }
     assert_eq!(claims(&environment).await, ["address-10.0.0.1"]);
@@ -89,23 +109,38 @@ async fn restarts_forget_nothing() -> Result<()> {
     for replica in environment.replicas() {
         replica.kill().await;
     }
-    namespace.patch("lb/b", json!({"metadata": {"finalizers": null}})).await?.assert_allowed();
-    namespace.patch("lb/c", json!({"spec": {"public-address": "10.0.0.4"}})).await?.assert_allowed();
+    namespace
+        .patch("lb/b", json!({"metadata": {"finalizers": null}}))
+        .await?
+        .assert_allowed();
+    namespace
+        .patch("lb/c", json!({"spec": {"public-address": "10.0.0.4"}}))
+        .await?
+        .assert_allowed();
     for replica in environment.replicas() {
         replica.restart().await?;
     }
     assert_eq!(allocate(&namespace, "d").await?, "10.0.0.2");
-    namespace.create(&balancer("e", &json!({"public-address": "10.0.0.4"}))).await?.assert_denied("holds this address");
+    namespace
+        .create(&balancer("e", &json!({"public-address": "10.0.0.4"})))
+        .await?
+        .assert_denied("holds this address");
     Ok(())
 }
 
 #[tokio::test]
 async fn a_claim_goes_with_its_balancer_and_the_finalizer_can_be_removed_for_it() -> Result<()> {
-    let environment = with_flag("--remove-finalizers").manifests("../webhook/kind/finalizers.yaml").start().await?;
+    let environment = with_flag("--remove-finalizers")
+        .manifests("../webhook/kind/finalizers.yaml")
+        .start()
+        .await?;
     let namespace = tenant(&environment, POOL).await?;
     allocate(&namespace, "a").await?;
     namespace.delete("lb/a").await?.assert_allowed();
-    eventually(30, "the balancer and its claim go", async || claims(&environment).await.is_empty()).await;
+    eventually(30, "the balancer and its claim go", async || {
+        claims(&environment).await.is_empty()
+    })
+    .await;
     assert_eq!(namespace.get("lb/a").await?.code(), 404);
     Ok(())
 }
@@ -114,16 +149,28 @@ async fn a_claim_goes_with_its_balancer_and_the_finalizer_can_be_removed_for_it(
 async fn metrics_count_a_pools_use_and_logs_hold_no_tunnel_key() -> Result<()> {
     let environment = with_flag("--log-level=trace").start().await?;
     let namespace = tenant(&environment, POOL).await?;
-    let created = namespace.create(&balancer("a", &json!({"upstream-clusters": ["east"]}))).await?;
+    let created = namespace
+        .create(&balancer("a", &json!({"upstream-clusters": ["east"]})))
+        .await?;
     let key = created.object()["spec"]["tunnel-key"].as_str().unwrap();
     assert_eq!((key.len(), &key[22..]), (24, "=="));
-    namespace.delete("lb/a").await?.assert_denied("upstream clusters");
     namespace
-        .create(&balancer("b", &json!({"tunnel-key": key, "endpoints": key})))
+        .delete("lb/a")
+        .await?
+        .assert_denied("upstream clusters");
+    namespace
+        .create(&balancer(
+            "b",
+            &json!({"tunnel-key": key, "endpoints": key}),
+        ))
         .await?
         .assert_denied("spec.endpoints");
 
-    let logs: String = environment.replicas().iter().map(admitkit::Replica::log).collect();
+    let logs: String = environment
+        .replicas()
+        .iter()
+        .map(admitkit::Replica::log)
+        .collect();
     let refusals = logs
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap())

@@ -12,17 +12,21 @@ use crate::list;
 
 /// Serves the real router in process, beside a hook that sets `spec.<field>`.
 async fn with_later_hook(field: &str, value: &str) -> Result<(Environment, Namespace)> {
-    let patch = STANDARD.encode(json!([{"op": "add", "path": format!("/spec/{field}"), "value": value}]).to_string());
+    let patch = STANDARD.encode(
+        json!([{"op": "add", "path": format!("/spec/{field}"), "value": value}]).to_string(),
+    );
     let later = async move |Json(mut review): Json<Value>| {
-        review["response"] =
-            json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+        review["response"] = json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
         Json(review)
     };
     let serve = |client| {
-        let router = std::sync::Arc::new(Router::new(&Options::parse_from(["webhook"]), Some(client)));
+        let router =
+            std::sync::Arc::new(Router::new(&Options::parse_from(["webhook"]), Some(client)));
         tokio::spawn(router.clone().keep_up());
         let ours = async move |request: Request| router.review(request).await;
-        axum::Router::new().route("/later", post(later)).fallback(ours)
+        axum::Router::new()
+            .route("/later", post(later))
+            .fallback(ours)
     };
     let builder = Environment::builder()
         .manifests(format!("{ROOT}/webhook/crds.yaml"))
@@ -30,8 +34,12 @@ async fn with_later_hook(field: &str, value: &str) -> Result<(Environment, Names
     let environment = builder.manifests("pools.yaml").serve(serve).start().await?;
     let namespace = tenant(&environment, "10.0.0.1-10.0.0.9").await?;
 
-    let reinvoke = json!([{"op": "add", "path": "/webhooks/0/reinvocationPolicy", "value": "IfNeeded"}]);
-    namespace.patch("mutatingwebhookconfiguration/admitkit-webhook", reinvoke).await?.assert_allowed();
+    let reinvoke =
+        json!([{"op": "add", "path": "/webhooks/0/reinvocationPolicy", "value": "IfNeeded"}]);
+    namespace
+        .patch("mutatingwebhookconfiguration/admitkit-webhook", reinvoke)
+        .await?
+        .assert_allowed();
     let hook = json!({
         "name": "later.example.com",
         "admissionReviewVersions": ["v1"],
@@ -50,7 +58,11 @@ async fn with_later_hook(field: &str, value: &str) -> Result<(Environment, Names
 }
 
 async fn claimed(environment: &Environment) -> Vec<Value> {
-    list(environment, CLAIMS).await.iter().map(|lease| lease["metadata"]["name"].clone()).collect()
+    list(environment, CLAIMS)
+        .await
+        .iter()
+        .map(|lease| lease["metadata"]["name"].clone())
+        .collect()
 }
 
 #[tokio::test]
@@ -59,10 +71,18 @@ async fn a_reinvocation_keeps_the_one_address() -> Result<()> {
     let step = namespace.create(&balancer("a", &json!({}))).await?;
     assert_eq!(
         step.hooks(),
-        ["vloadbalancer.kb.io", "later.example.com", "vloadbalancer.kb.io", "vloadbalancer.kb.io"]
+        [
+            "vloadbalancer.kb.io",
+            "later.example.com",
+            "vloadbalancer.kb.io",
+            "vloadbalancer.kb.io"
+        ]
     );
     assert_eq!(
-        (address(&step).as_str(), step.object()["spec"]["endpoints"].as_array().unwrap().len()),
+        (
+            address(&step).as_str(),
+            step.object()["spec"]["endpoints"].as_array().unwrap().len()
+        ),
         ("10.0.0.1", 1)
     );
     assert_eq!(claimed(&environment).await, ["address-10.0.0.1"]);
@@ -70,11 +90,18 @@ async fn a_reinvocation_keeps_the_one_address() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_final_address_is_claimed_and_a_replaced_or_refused_pick_is_given_back_at_once() -> Result<()> {
+async fn the_final_address_is_claimed_and_a_replaced_or_refused_pick_is_given_back_at_once()
+-> Result<()> {
     let (environment, namespace) = with_later_hook("public-address", "192.0.2.1").await?;
-    assert_eq!(address(&namespace.create(&balancer("a", &json!({}))).await?), "192.0.2.1");
+    assert_eq!(
+        address(&namespace.create(&balancer("a", &json!({}))).await?),
+        "192.0.2.1"
+    );
     assert_eq!(claimed(&environment).await, ["address-192.0.2.1"]);
-    namespace.create(&balancer("b", &json!({}))).await?.assert_denied("holds this address");
+    namespace
+        .create(&balancer("b", &json!({})))
+        .await?
+        .assert_denied("holds this address");
     assert_eq!(claimed(&environment).await, ["address-192.0.2.1"]);
     Ok(())
 }

@@ -25,6 +25,13 @@ async fn eventually(seconds: u64, what: &str, mut has_happened: impl AsyncFnMut(
 }
 
 async fn list(environment: &admitkit::Environment, path: &str) -> Vec<Value> {
-    let list = admitkit_tests::send(&environment.client().await.unwrap(), "GET", path, &Value::Null).await.unwrap();
+    let list = admitkit_tests::send(
+        &environment.client().await.unwrap(),
+        "GET",
+        path,
+        &Value::Null,
+    )
+    .await
+    .unwrap();
     list["items"].as_array().unwrap().clone()
 }

@@ -14,7 +14,10 @@ const TENANTS: u32 = 40;
 const CREATOR: &str = "system:serviceaccount:default:creator";
 
 async fn create(namespace: &Namespace, number: u32) -> Result<Step> {
-    namespace.create(&balancer(&format!("lb-{number}"), &json!({}))).as_user(CREATOR, &[]).await
+    namespace
+        .create(&balancer(&format!("lb-{number}"), &json!({})))
+        .as_user(CREATOR, &[])
+        .await
 }
 
 /// Has each tenant call `each` for its share of a pool of `count`, and checks that the pool is then exactly full.
@@ -23,7 +26,9 @@ async fn fill_exactly(
     count: u32,
     each: impl AsyncFn(&Namespace, u32) -> Result<Step>,
 ) -> Result<()> {
-    let pool: BTreeSet<_> = (0..count).map(|index| Ipv4Addr::from(0x0a00_0000 + index)).collect();
+    let pool: BTreeSet<_> = (0..count)
+        .map(|index| Ipv4Addr::from(0x0a00_0000 + index))
+        .collect();
     let range = format!("{}-{}", pool.first().unwrap(), pool.last().unwrap());
     let mut tenants = Vec::new();
     for _ in 0..TENANTS {
@@ -38,8 +43,17 @@ async fn fill_exactly(
     try_join_all(races).await?;
 
     let stored = list(environment, "/apis/epic.acnodal.io/v1/loadbalancers").await;
-    let addresses = stored.iter().map(|balancer| balancer["spec"]["public-address"].as_str().unwrap().parse().unwrap());
-    assert_eq!((stored.len(), addresses.collect::<BTreeSet<_>>()), (pool.len(), pool));
+    let addresses = stored.iter().map(|balancer| {
+        balancer["spec"]["public-address"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap()
+    });
+    assert_eq!(
+        (stored.len(), addresses.collect::<BTreeSet<_>>()),
+        (pool.len(), pool)
+    );
     create(&tenants[0], count).await?.assert_denied("pool full");
     Ok(())
 }
@@ -51,9 +65,16 @@ async fn a_thousand_creates_fill_a_pool_exactly() -> Result<()> {
 
 #[tokio::test]
 async fn so_do_creates_that_take_every_seat_of_their_priority_level() -> Result<()> {
-    let flags =
-        ["--enable-priority-and-fairness=true", "--max-requests-inflight=40", "--max-mutating-requests-inflight=20"];
-    let environment = flags.into_iter().fold(project(), admitkit::Builder::api_server_arg).start().await?;
+    let flags = [
+        "--enable-priority-and-fairness=true",
+        "--max-requests-inflight=40",
+        "--max-mutating-requests-inflight=20",
+    ];
+    let environment = flags
+        .into_iter()
+        .fold(project(), admitkit::Builder::api_server_arg)
+        .start()
+        .await?;
     fill_exactly(&environment, 400, create).await
 }
 
@@ -86,9 +107,20 @@ async fn of_creates_that_supply_one_address_exactly_one_wins() -> Result<()> {
         tenants.push(tenant(&environment, "10.0.0.0/24").await?);
     }
     for round in 0..10 {
-        let wanted = balancer(&format!("lb-{round}"), &json!({"public-address": format!("192.0.2.{round}")}));
-        let steps = try_join_all(tenants.iter().map(|namespace| namespace.create(&wanted).into_future())).await?;
-        let losers: Vec<_> = steps.iter().filter(|step| step.outcome() != Outcome::Allowed).collect();
+        let wanted = balancer(
+            &format!("lb-{round}"),
+            &json!({"public-address": format!("192.0.2.{round}")}),
+        );
+        let steps = try_join_all(
+            tenants
+                .iter()
+                .map(|namespace| namespace.create(&wanted).into_future()),
+        )
+        .await?;
+        let losers: Vec<_> = steps
+            .iter()
+            .filter(|step| step.outcome() != Outcome::Allowed)
+            .collect();
         assert_eq!(losers.len(), 7);
         for loser in losers {
             loser.assert_denied("another LoadBalancer holds this address");

@@ -15,7 +15,12 @@ use crate::{
     pool::Address,
 };
 
-pub const LEASES: Resource = Resource { group: "coordination.k8s.io", version: "v1", kind: "Lease", plural: "leases" };
+pub const LEASES: Resource = Resource {
+    group: "coordination.k8s.io",
+    version: "v1",
+    kind: "Lease",
+    plural: "leases",
+};
 const NAME_PREFIX: &str = "address-";
 const CREATES: &str = "admitkit/creates";
 
@@ -61,15 +66,28 @@ impl Versioned for Lease {
 fn name(address: Address) -> String {
     match address.ip() {
         IpAddr::V4(ip) => format!("{NAME_PREFIX}{ip}"),
-        IpAddr::V6(ip) => format!("{NAME_PREFIX}{}", ip.segments().map(|part| format!("{part:04x}")).join("-")),
+        IpAddr::V6(ip) => format!(
+            "{NAME_PREFIX}{}",
+            ip.segments().map(|part| format!("{part:04x}")).join("-")
+        ),
     }
 }
 
 impl Lease {
     /// None for the namespace's other Leases.
     pub fn claim(&self) -> Option<Claim> {
-        let address = self.metadata.name.strip_prefix(NAME_PREFIX)?.replace('-', ":").parse().ok()?;
-        let (namespace, holder) = self.spec.holder_identity.split_once('/').unwrap_or_default();
+        let address = self
+            .metadata
+            .name
+            .strip_prefix(NAME_PREFIX)?
+            .replace('-', ":")
+            .parse()
+            .ok()?;
+        let (namespace, holder) = self
+            .spec
+            .holder_identity
+            .split_once('/')
+            .unwrap_or_default();
         let creates = self.metadata.annotations.get(CREATES);
         (name(address) == self.metadata.name).then(|| Claim {
             address,
@@ -86,8 +104,15 @@ pub struct Claims {
 }
 
 impl Claims {
-    pub async fn read(&self, cluster: Cluster<'_>, address: Address) -> Result<Option<Claim>, Error> {
-        Ok(cluster.get::<Lease>(&LEASES, &self.namespace, &name(address)).await?.and_then(|lease| lease.claim()))
+    pub async fn read(
+        &self,
+        cluster: Cluster<'_>,
+        address: Address,
+    ) -> Result<Option<Claim>, Error> {
+        Ok(cluster
+            .get::<Lease>(&LEASES, &self.namespace, &name(address))
+            .await?
+            .and_then(|lease| lease.claim()))
     }
 
     /// Replaces `version` of the claim, or creates the claim. None if someone else wrote it first.
@@ -117,7 +142,10 @@ impl Claims {
                 (Method::PUT, LEASES.path(&self.namespace, &name(address)))
             }
         };
-        match cluster.call::<Lease>(method, &path, JSON, Some(&lease)).await {
+        match cluster
+            .call::<Lease>(method, &path, JSON, Some(&lease))
+            .await
+        {
             Err(error) if error.code() == Some(409) => Ok(None),
             result => result.map(|lease| lease.claim()),
         }
@@ -127,7 +155,10 @@ impl Claims {
     pub async fn delete(&self, cluster: Cluster<'_>, claim: &Claim) -> Result<bool, Error> {
         let options = json!({"preconditions": {"resourceVersion": claim.version.to_string()}});
         let path = LEASES.path(&self.namespace, &name(claim.address));
-        match cluster.call::<IgnoredAny>(Method::DELETE, &path, JSON, Some(&options)).await {
+        match cluster
+            .call::<IgnoredAny>(Method::DELETE, &path, JSON, Some(&options))
+            .await
+        {
             Err(error) if error.code() == Some(409) => Ok(false),
             Err(error) if error.code() != Some(404) => Err(error),
             _ => Ok(true),

@@ -62,8 +62,12 @@ impl Ledger {
     }
 
     fn move_balancer(&mut self, balancer: &Balancer, address: Option<Address>) {
-        self.landed.insert(balancer.metadata.uid.clone(), Instant::now());
-        self.assign(Holder::new(&balancer.metadata.namespace, &balancer.metadata.name), address);
+        self.landed
+            .insert(balancer.metadata.uid.clone(), Instant::now());
+        self.assign(
+            Holder::new(&balancer.metadata.namespace, &balancer.metadata.name),
+            address,
+        );
     }
 
     pub fn replace_balancers(&mut self, balancers: &[Balancer]) {
@@ -85,7 +89,10 @@ impl Ledger {
             self.refresh(old);
         }
         if let Some(address) = address {
-            self.holders.entry(address).or_default().push(holder.clone());
+            self.holders
+                .entry(address)
+                .or_default()
+                .push(holder.clone());
             self.stored.insert(holder, address);
             self.refresh(address);
         }
@@ -93,7 +100,11 @@ impl Ledger {
 
     pub fn put_claim(&mut self, claim: Claim) {
         let address = claim.address;
-        if self.claims.get(&address).is_none_or(|known| known.version < claim.version) {
+        if self
+            .claims
+            .get(&address)
+            .is_none_or(|known| known.version < claim.version)
+        {
             self.claims.insert(address, claim);
             self.refresh(address);
         }
@@ -101,7 +112,11 @@ impl Ledger {
 
     /// Forgets the claim, unless a version after `version` is known.
     pub fn forget_claim(&mut self, address: Address, version: u64) {
-        if self.claims.get(&address).is_some_and(|known| known.version <= version) {
+        if self
+            .claims
+            .get(&address)
+            .is_some_and(|known| known.version <= version)
+        {
             self.claims.remove(&address);
             self.refresh(address);
         }
@@ -110,7 +125,13 @@ impl Ledger {
     /// Takes a full list of the claims as they were at `version`.
     pub fn replace_claims(&mut self, claims: Vec<Claim>, version: u64) {
         let listed: HashSet<_> = claims.iter().map(|claim| claim.address).collect();
-        for address in self.claims.keys().copied().filter(|address| !listed.contains(address)).collect::<Vec<_>>() {
+        for address in self
+            .claims
+            .keys()
+            .copied()
+            .filter(|address| !listed.contains(address))
+            .collect::<Vec<_>>()
+        {
             self.forget_claim(address, version);
         }
         for claim in claims {
@@ -136,7 +157,10 @@ impl Ledger {
         } else {
             self.unused_claims.remove(&address);
         }
-        if is_stored || self.reserved.contains(&address) || claim.is_some_and(|claim| self.is_live(claim)) {
+        if is_stored
+            || self.reserved.contains(&address)
+            || claim.is_some_and(|claim| self.is_live(claim))
+        {
             self.taken.insert(address.0..=address.0);
         } else {
             self.taken.remove(address.0..=address.0);
@@ -146,7 +170,10 @@ impl Ledger {
     /// Whether a create under this claim may still reach storage.
     pub fn is_live(&self, claim: &Claim) -> bool {
         claim.seen.elapsed() < CREATE_LIFETIME
-            && claim.creates.as_ref().is_none_or(|uids| uids.iter().any(|uid| !self.landed.contains_key(uid)))
+            && claim
+                .creates
+                .as_ref()
+                .is_none_or(|uids| uids.iter().any(|uid| !self.landed.contains_key(uid)))
     }
 
     pub fn claim(&self, address: Address) -> Option<&Claim> {
@@ -159,30 +186,51 @@ impl Ledger {
 
     /// The claims of `holder` that no stored LoadBalancer uses.
     pub fn claims_of<'a>(&'a self, holder: &'a Holder) -> impl Iterator<Item = &'a Claim> {
-        self.unused_claims.iter().map(|address| &self.claims[address]).filter(move |claim| claim.holder == *holder)
+        self.unused_claims
+            .iter()
+            .map(|address| &self.claims[address])
+            .filter(move |claim| claim.holder == *holder)
     }
 
     /// The address that `holder` is already claiming in `pool`, or else the lowest free one.
     pub fn next(&self, pool: Pool, holder: &Holder) -> Option<Address> {
         let range = pool.range();
-        let own = self.claims_of(holder).filter(|claim| self.is_live(claim)).map(|claim| claim.address);
-        own.filter(|address| range.contains(&address.0) && !self.reserved.contains(address)).min().or_else(|| {
-            let free = self.taken.get(range.start()).map_or(Some(*range.start()), |run| run.end().checked_add(1));
-            free.filter(|free| range.contains(free)).map(Address)
-        })
+        let own = self
+            .claims_of(holder)
+            .filter(|claim| self.is_live(claim))
+            .map(|claim| claim.address);
+        own.filter(|address| range.contains(&address.0) && !self.reserved.contains(address))
+            .min()
+            .or_else(|| {
+                let free = self
+                    .taken
+                    .get(range.start())
+                    .map_or(Some(*range.start()), |run| run.end().checked_add(1));
+                free.filter(|free| range.contains(free)).map(Address)
+            })
     }
 
     pub fn taken_in(&self, pool: Pool) -> u128 {
         let (first, last) = pool.range().into_inner();
-        self.taken.overlapping(&(first..=last)).map(|run| last.min(*run.end()) - first.max(*run.start()) + 1).sum()
+        self.taken
+            .overlapping(&(first..=last))
+            .map(|run| last.min(*run.end()) - first.max(*run.start()) + 1)
+            .sum()
     }
 
     /// Frees the addresses whose claims have run out, and returns those claims.
     pub fn expire(&mut self) -> Vec<Claim> {
         // By now every claim that names one of these uids has run out anyway.
-        self.landed.retain(|_, seen| seen.elapsed() < 2 * CREATE_LIFETIME);
-        let unused = self.unused_claims.iter().map(|address| &self.claims[address]);
-        let spent: Vec<_> = unused.filter(|claim| !self.is_live(claim)).cloned().collect();
+        self.landed
+            .retain(|_, seen| seen.elapsed() < 2 * CREATE_LIFETIME);
+        let unused = self
+            .unused_claims
+            .iter()
+            .map(|address| &self.claims[address]);
+        let spent: Vec<_> = unused
+            .filter(|claim| !self.is_live(claim))
+            .cloned()
+            .collect();
         for claim in &spent {
             self.refresh(claim.address);
         }
@@ -198,7 +246,8 @@ mod tests {
 
     fn balancer(name: &str, address: &str) -> Balancer {
         let metadata = json!({"namespace": "ns", "name": name, "uid": name});
-        serde_json::from_value(json!({"metadata": metadata, "spec": {"public-address": address}})).unwrap()
+        serde_json::from_value(json!({"metadata": metadata, "spec": {"public-address": address}}))
+            .unwrap()
     }
 
     fn claim(address: &str, creates: &[&str]) -> Claim {
@@ -213,7 +262,9 @@ mod tests {
     }
 
     fn next(ledger: &Ledger, pool: &str) -> Option<String> {
-        ledger.next(pool.parse().unwrap(), &Holder::new("ns", "other")).map(|address| address.to_string())
+        ledger
+            .next(pool.parse().unwrap(), &Holder::new("ns", "other"))
+            .map(|address| address.to_string())
     }
 
     #[tokio::test(start_paused = true)]

@@ -83,7 +83,15 @@ pub struct Mirror {
 impl Mirror {
     pub fn new(resource: Resource, namespace: Option<String>) -> Self {
         let (position, relist, reopen, started, rounds) = Default::default();
-        Self { resource, namespace, position, relist, reopen, started, rounds }
+        Self {
+            resource,
+            namespace,
+            position,
+            relist,
+            reopen,
+            started,
+            rounds,
+        }
     }
 
     pub fn version(&self) -> u64 {
@@ -100,44 +108,72 @@ impl Mirror {
         loop {
             let start = Instant::now();
             let watches = async {
-                self.list(client, &apply).await.map_err(|error| error.to_string())?;
+                self.list(client, &apply)
+                    .await
+                    .map_err(|error| error.to_string())?;
                 tokio::select! {
                     () = self.relist.notified() => Ok(()),
                     error = self.watch(client, &apply) => Err(error),
                 }
             };
             if let Err::<(), String>(error) = watches.await {
-                tracing::warn!(resource = self.resource.plural, error, "the watch failed, and starts over");
+                tracing::warn!(
+                    resource = self.resource.plural,
+                    error,
+                    "the watch failed, and starts over"
+                );
                 // Each try lists everything, so failures in a row slow down.
-                pause = if start.elapsed() > LONGEST_PAUSE { FAILURE_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+                pause = if start.elapsed() > LONGEST_PAUSE {
+                    FAILURE_PAUSE
+                } else {
+                    LONGEST_PAUSE.min(pause * 2)
+                };
                 tokio::time::sleep(pause).await;
             }
         }
     }
 
-    async fn list<T: Versioned>(&self, client: &kube::Client, apply: impl Fn(Change<T>)) -> Result<(), Error> {
-        let cluster = Cluster { client: Some(client), deadline: Instant::now() + LIST_TIME };
+    async fn list<T: Versioned>(
+        &self,
+        client: &kube::Client,
+        apply: impl Fn(Change<T>),
+    ) -> Result<(), Error> {
+        let cluster = Cluster {
+            client: Some(client),
+            deadline: Instant::now() + LIST_TIME,
+        };
         let mut items = Vec::new();
         let keep = |item| {
             items.push(item);
             true
         };
-        let version = number(&cluster.list(&self.resource, self.namespace.as_deref(), keep).await?);
+        let version = number(
+            &cluster
+                .list(&self.resource, self.namespace.as_deref(), keep)
+                .await?,
+        );
         let count = items.len();
         apply(Change::All(items, version));
-        self.position.send_modify(|position| (position.version, position.count) = (version, count));
+        self.position
+            .send_modify(|position| (position.version, position.count) = (version, count));
         Ok(())
     }
 
     /// Watches, and resumes each time the server ends a watch, until that fails.
-    async fn watch<T: Versioned>(&self, client: &kube::Client, apply: impl Fn(Change<T>)) -> String {
+    async fn watch<T: Versioned>(
+        &self,
+        client: &kube::Client,
+        apply: impl Fn(Change<T>),
+    ) -> String {
         let once = async || -> Result<(), kube::Error> {
             let path = format!(
                 "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
                 self.resource.collection(self.namespace.as_deref()),
                 self.version()
             );
-            let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+            let request = http::Request::get(path)
+                .body(Vec::new())
+                .map_err(kube::Error::HttpError)?;
             let mut events = std::pin::pin!(client.request_events::<T>(request).await?);
             self.position.send_modify(|position| position.watches += 1);
             while let Some(event) = events.try_next().await? {
@@ -145,7 +181,9 @@ impl Mirror {
                     WatchEvent::Added(item) => (item.version(), 1, Some(Change::Put(item))),
                     WatchEvent::Modified(item) => (item.version(), 0, Some(Change::Put(item))),
                     WatchEvent::Deleted(item) => (item.version(), -1, Some(Change::Gone(item))),
-                    WatchEvent::Bookmark(mark) => (number(&mark.metadata.resource_version), 0, None),
+                    WatchEvent::Bookmark(mark) => {
+                        (number(&mark.metadata.resource_version), 0, None)
+                    }
                     WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
                 };
                 change.into_iter().for_each(&apply);
@@ -180,36 +218,60 @@ impl Mirror {
         self.round(cluster, None).await
     }
 
-    async fn round(&self, cluster: Cluster<'_>, probe_namespace: Option<&str>) -> Result<(), Error> {
+    async fn round(
+        &self,
+        cluster: Cluster<'_>,
+        probe_namespace: Option<&str>,
+    ) -> Result<(), Error> {
         let late = |_| Error::TimedOut(format!("the watch of {}", self.resource.plural));
         let arrival = self.started.load(Ordering::SeqCst);
-        let mut rounds = timeout_at(cluster.deadline, self.rounds.lock()).await.map_err(late)?;
+        let mut rounds = timeout_at(cluster.deadline, self.rounds.lock())
+            .await
+            .map_err(late)?;
         // A round that began after this call serves it too, so a burst of requests shares a few rounds.
         if rounds.completed > arrival {
             return Ok(());
         }
         let round = self.started.fetch_add(1, Ordering::SeqCst) + 1;
 
-        let page = self.page(cluster, self.namespace.as_deref(), "limit=1").await?;
+        let page = self
+            .page(cluster, self.namespace.as_deref(), "limit=1")
+            .await?;
         let version = number(&page.metadata.resource_version);
-        let rest = if page.metadata.r#continue.is_empty() { Some(0) } else { page.metadata.remaining_item_count };
+        let rest = if page.metadata.r#continue.is_empty() {
+            Some(0)
+        } else {
+            page.metadata.remaining_item_count
+        };
         let count = rest.map(|rest| rest + page.items.map_or(0, |items| items.len()));
-        let counted = |at: &Position| at.version >= version || (at.version > 0 && count.is_none_or(|n| n == at.count));
+        let counted = |at: &Position| {
+            at.version >= version || (at.version > 0 && count.is_none_or(|n| n == at.count))
+        };
         if timeout(LOST_AFTER, self.reach(counted)).await.is_err() {
             self.relist.notify_waiters();
-            timeout_at(cluster.deadline, self.reach(counted)).await.map_err(late)?;
+            timeout_at(cluster.deadline, self.reach(counted))
+                .await
+                .map_err(late)?;
         }
 
         if probe_namespace.is_some() {
             // Asking for one name in one namespace is a single lookup in the cache.
-            let page = self.page(cluster, probe_namespace, "resourceVersion=0&fieldSelector=metadata.name%3D-").await?;
+            let page = self
+                .page(
+                    cluster,
+                    probe_namespace,
+                    "resourceVersion=0&fieldSelector=metadata.name%3D-",
+                )
+                .await?;
             let cached = number(&page.metadata.resource_version).min(version);
             let has_it = |at: &Position| at.version >= cached;
             if cached > rounds.settled && timeout(EVENT_GRACE, self.reach(has_it)).await.is_err() {
                 // Either there was no event, or the connection is dead. A new watch replays what it missed at once.
                 let watches = self.position.borrow().watches;
                 self.reopen.notify_one();
-                timeout_at(cluster.deadline, self.reach(|at| at.watches > watches)).await.map_err(late)?;
+                timeout_at(cluster.deadline, self.reach(|at| at.watches > watches))
+                    .await
+                    .map_err(late)?;
                 let _ = timeout(EVENT_GRACE, self.reach(has_it)).await;
                 rounds.settled = cached;
             }
@@ -225,7 +287,12 @@ impl Mirror {
         query: &str,
     ) -> Result<Page<IgnoredAny>, Error> {
         cluster
-            .call(Method::GET, &format!("{}?{query}", self.resource.collection(namespace)), METADATA_LIST, None)
+            .call(
+                Method::GET,
+                &format!("{}?{query}", self.resource.collection(namespace)),
+                METADATA_LIST,
+                None,
+            )
             .await
     }
 

@@ -13,7 +13,11 @@ use crate::{
     pool::Pool,
 };
 
-pub const PREFIXES: Resource = Resource { kind: "ServicePrefix", plural: "serviceprefixes", ..BALANCERS };
+pub const PREFIXES: Resource = Resource {
+    kind: "ServicePrefix",
+    plural: "serviceprefixes",
+    ..BALANCERS
+};
 const ALT_SUFFIX: &str = "-alt";
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -35,14 +39,20 @@ pub struct NamedPool {
 }
 
 fn parse(name: String, written: Option<AddressPool>) -> Result<NamedPool, Error> {
-    let Some(AddressPool { pool: text }) = written else { return Err(Error::UnknownPool(name)) };
+    let Some(AddressPool { pool: text }) = written else {
+        return Err(Error::UnknownPool(name));
+    };
     match text.parse() {
         Ok(addresses) => Ok(NamedPool { name, addresses }),
         Err(cause) => Err(Error::BadPool { name, text, cause }),
     }
 }
 
-pub(super) async fn find(cluster: Cluster<'_>, namespace: &str, name: &str) -> Result<NamedPool, Error> {
+pub(super) async fn find(
+    cluster: Cluster<'_>,
+    namespace: &str,
+    name: &str,
+) -> Result<NamedPool, Error> {
     let get = |name| cluster.get::<Object<Spec>>(&PREFIXES, namespace, name);
     let written = match (get(name).await?, name.strip_suffix(ALT_SUFFIX)) {
         (Some(prefix), _) => prefix.spec.public_pool,
@@ -53,13 +63,21 @@ pub(super) async fn find(cluster: Cluster<'_>, namespace: &str, name: &str) -> R
 }
 
 /// Every pool that parses.
-pub(super) async fn all(cluster: Cluster<'_>, namespace: &str) -> Result<Vec<NamedPool>, cluster::Error> {
+pub(super) async fn all(
+    cluster: Cluster<'_>,
+    namespace: &str,
+) -> Result<Vec<NamedPool>, cluster::Error> {
     let mut pools = BTreeMap::new();
     let keep = |Object { metadata, spec }: Object<Spec>| {
-        pools.entry(format!("{}{ALT_SUFFIX}", metadata.name)).or_insert(spec.alt_pool);
+        pools
+            .entry(format!("{}{ALT_SUFFIX}", metadata.name))
+            .or_insert(spec.alt_pool);
         pools.insert(metadata.name, spec.public_pool);
         true
     };
     cluster.list(&PREFIXES, Some(namespace), keep).await?;
-    Ok(pools.into_iter().filter_map(|(name, written)| parse(name, written).ok()).collect())
+    Ok(pools
+        .into_iter()
+        .filter_map(|(name, written)| parse(name, written).ok())
+        .collect())
 }

@@ -24,12 +24,19 @@ const REQUEST_TIME: Duration = Duration::from_secs(10);
 const CONCURRENT_SWEEPS: usize = 4;
 
 fn cluster(client: &kube::Client) -> Cluster<'_> {
-    Cluster { client: Some(client), deadline: Instant::now() + REQUEST_TIME }
+    Cluster {
+        client: Some(client),
+        deadline: Instant::now() + REQUEST_TIME,
+    }
 }
 
 fn awaits_finalizer(balancer: &Balancer) -> Option<usize> {
     balancer.metadata.deletion_timestamp.as_ref()?;
-    balancer.metadata.finalizers.iter().position(|finalizer| finalizer == FINALIZER)
+    balancer
+        .metadata
+        .finalizers
+        .iter()
+        .position(|finalizer| finalizer == FINALIZER)
 }
 
 impl Addresses {
@@ -39,7 +46,10 @@ impl Addresses {
         let terminating = || terminating.lock().unwrap_or_else(PoisonError::into_inner);
         let notice = |balancer: &Balancer| {
             if self.remove_finalizers && awaits_finalizer(balancer).is_some() {
-                terminating().insert(Holder::new(&balancer.metadata.namespace, &balancer.metadata.name));
+                terminating().insert(Holder::new(
+                    &balancer.metadata.namespace,
+                    &balancer.metadata.name,
+                ));
                 wake.notify_one();
             }
         };
@@ -57,10 +67,17 @@ impl Addresses {
         let leases = self.leases.follow(client, |change: Change<Lease>| {
             let mut ledger = self.ledger();
             match change {
-                Change::Put(lease) => lease.claim().into_iter().for_each(|claim| ledger.put_claim(claim)),
-                Change::Gone(lease) => lease.claim().iter().for_each(|c| ledger.forget_claim(c.address, c.version)),
+                Change::Put(lease) => lease
+                    .claim()
+                    .into_iter()
+                    .for_each(|claim| ledger.put_claim(claim)),
+                Change::Gone(lease) => lease
+                    .claim()
+                    .iter()
+                    .for_each(|c| ledger.forget_claim(c.address, c.version)),
                 Change::All(leases, version) => {
-                    ledger.replace_claims(leases.iter().filter_map(Lease::claim).collect(), version);
+                    ledger
+                        .replace_claims(leases.iter().filter_map(Lease::claim).collect(), version);
                 }
             }
         });
@@ -81,7 +98,11 @@ impl Addresses {
     async fn sweep(&self, client: &kube::Client) {
         loop {
             tokio::time::sleep(SWEEP_PERIOD).await;
-            let spent = if self.is_ready() { self.ledger().expire() } else { Vec::new() };
+            let spent = if self.is_ready() {
+                self.ledger().expire()
+            } else {
+                Vec::new()
+            };
             futures::stream::iter(spent)
                 .for_each_concurrent(CONCURRENT_SWEEPS, |claim| async move {
                     if let Ok(false) = claim.holder.has(cluster(client), claim.address).await {
@@ -94,7 +115,10 @@ impl Addresses {
 }
 
 async fn remove_finalizer(cluster: Cluster<'_>, holder: &Holder) -> Result<(), cluster::Error> {
-    let Some(balancer) = cluster.get::<Balancer>(&BALANCERS, &holder.namespace, &holder.name).await? else {
+    let Some(balancer) = cluster
+        .get::<Balancer>(&BALANCERS, &holder.namespace, &holder.name)
+        .await?
+    else {
         return Ok(());
     };
     if let Some(index) = awaits_finalizer(&balancer) {
@@ -103,7 +127,9 @@ async fn remove_finalizer(cluster: Cluster<'_>, holder: &Holder) -> Result<(), c
             {"op": "remove", "path": format!("/metadata/finalizers/{index}")},
         ]);
         let path = BALANCERS.path(&holder.namespace, &holder.name);
-        cluster.call::<IgnoredAny>(Method::PATCH, &path, JSON, Some(&patch)).await?;
+        cluster
+            .call::<IgnoredAny>(Method::PATCH, &path, JSON, Some(&patch))
+            .await?;
     }
     Ok(())
 }

@@ -21,8 +21,16 @@ const CLUSTERS: Resource = Resource {
 pub const KIND: Kind = Kind {
     resource: CLUSTERS,
     hooks: &[
-        Hook { phase: Phase::Mutate, name: "mgcpmanagedcluster.kb.io", operations: &[Create, Update] },
-        Hook { phase: Phase::Validate, name: "vgcpmanagedcluster.kb.io", operations: &[Create, Update] },
+        Hook {
+            phase: Phase::Mutate,
+            name: "mgcpmanagedcluster.kb.io",
+            operations: &[Create, Update],
+        },
+        Hook {
+            phase: Phase::Validate,
+            name: "vgcpmanagedcluster.kb.io",
+            operations: &[Create, Update],
+        },
     ],
     needs: &[],
     definitions: &[Definition::of::<Spec>(CLUSTERS, &["gcpmc"])],
@@ -60,9 +68,16 @@ struct Subnet {
 
 impl Rules for Spec {
     async fn create(new: &Object<Self>, _: &Context<'_>) -> Result<(), Refusal> {
-        let Self { region, network, .. } = &new.spec;
+        let Self {
+            region, network, ..
+        } = &new.spec;
         let is_custom = network.auto_create_subnetworks == Some(false);
-        if is_custom && !network.subnets.iter().any(|subnet| subnet.region == text(region.as_ref())) {
+        if is_custom
+            && !network
+                .subnets
+                .iter()
+                .any(|subnet| subnet.region == text(region.as_ref()))
+        {
             return Err(Refusal::forbidden(FieldError::required(
                 "spec.network.subnet",
                 "at least one given subnets region should be same as spec.network.region \
@@ -72,7 +87,13 @@ impl Rules for Spec {
         Ok(())
     }
 
-    fn update(Object { metadata, spec: new }: &Object<Self>, old: &Object<Self>) -> Result<(), Refusal> {
+    fn update(
+        Object {
+            metadata,
+            spec: new,
+        }: &Object<Self>,
+        old: &Object<Self>,
+    ) -> Result<(), Refusal> {
         const IMMUTABLE: &str = "field is immutable";
         let mut errors = Vec::new();
         if text(new.project.as_ref()) != text(old.spec.project.as_ref()) {
@@ -82,7 +103,11 @@ impl Rules for Spec {
             errors.push(FieldError::invalid("spec.Region", &new.region, IMMUTABLE));
         }
         if new.credentials_ref != old.spec.credentials_ref {
-            errors.push(FieldError::invalid("spec.CredentialsRef", &new.credentials_ref, IMMUTABLE));
+            errors.push(FieldError::invalid(
+                "spec.CredentialsRef",
+                &new.credentials_ref,
+                IMMUTABLE,
+            ));
         }
         Refusal::unless_valid(&CLUSTERS, &metadata.name, errors)
     }

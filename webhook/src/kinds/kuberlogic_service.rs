@@ -14,14 +14,26 @@ use crate::{
     review::Operation::{Create, Update},
 };
 
-const SERVICES: Resource =
-    Resource { group: "kuberlogic.com", version: "v1", kind: "KuberLogicService", plural: "kuberlogicservices" };
+const SERVICES: Resource = Resource {
+    group: "kuberlogic.com",
+    version: "v1",
+    kind: "KuberLogicService",
+    plural: "kuberlogicservices",
+};
 
 pub const KIND: Kind = Kind {
     resource: SERVICES,
     hooks: &[
-        Hook { phase: Phase::Mutate, name: "mkuberlogicservice.kuberlogic.com", operations: &[Create, Update] },
-        Hook { phase: Phase::Validate, name: "vkuberlogicservice.kuberlogic.com", operations: &[Create, Update] },
+        Hook {
+            phase: Phase::Mutate,
+            name: "mkuberlogicservice.kuberlogic.com",
+            operations: &[Create, Update],
+        },
+        Hook {
+            phase: Phase::Validate,
+            name: "vkuberlogicservice.kuberlogic.com",
+            operations: &[Create, Update],
+        },
     ],
     needs: &[],
     definitions: &[Definition::of::<Spec>(SERVICES, &["kls"])],
@@ -58,16 +70,25 @@ struct Amounts {
 }
 
 impl Rules for Spec {
-    async fn defaults(Object { spec, .. }: &Object<Self>, _: &Context<'_>) -> Result<Defaults, Refusal> {
+    async fn defaults(
+        Object { spec, .. }: &Object<Self>,
+        _: &Context<'_>,
+    ) -> Result<Defaults, Refusal> {
         let mut defaults = Defaults::default();
         if spec.volume_size.is_empty() {
             defaults.set(&["spec", "volumeSize"], VOLUME_SIZE);
         }
         if spec.resources.limits.is_none() {
-            defaults.set(&["spec", "resources", "limits"], json!({"cpu": LIMIT_CPU, "memory": LIMIT_MEMORY}));
+            defaults.set(
+                &["spec", "resources", "limits"],
+                json!({"cpu": LIMIT_CPU, "memory": LIMIT_MEMORY}),
+            );
         }
         if spec.resources.requests.is_none() {
-            defaults.set(&["spec", "resources", "requests"], json!({"cpu": REQUEST_CPU, "memory": REQUEST_MEMORY}));
+            defaults.set(
+                &["spec", "resources", "requests"],
+                json!({"cpu": REQUEST_CPU, "memory": REQUEST_MEMORY}),
+            );
         }
         match (spec.r#type.as_str(), spec.version.as_str()) {
             ("postgresql", "") => defaults.set(&["spec", "version"], "13"),
@@ -81,22 +102,59 @@ impl Rules for Spec {
         let limits = spec.resources.limits.clone().unwrap_or_default();
         let requests = spec.resources.requests.clone().unwrap_or_default();
         let minimums = [
-            ("limits cpu", "spec.resources.limits.cpu", limits.cpu, LIMIT_CPU),
-            ("limits memory", "spec.resources.limits.memory", limits.memory, LIMIT_MEMORY),
-            ("requests cpu", "spec.resources.requests.cpu", requests.cpu, REQUEST_CPU),
-            ("requests memory", "spec.resources.requests.memory", requests.memory, REQUEST_MEMORY),
-            ("volume size", "spec.volumeSize", Some(spec.volume_size.as_str().into()), VOLUME_SIZE),
+            (
+                "limits cpu",
+                "spec.resources.limits.cpu",
+                limits.cpu,
+                LIMIT_CPU,
+            ),
+            (
+                "limits memory",
+                "spec.resources.limits.memory",
+                limits.memory,
+                LIMIT_MEMORY,
+            ),
+            (
+                "requests cpu",
+                "spec.resources.requests.cpu",
+                requests.cpu,
+                REQUEST_CPU,
+            ),
+            (
+                "requests memory",
+                "spec.resources.requests.memory",
+                requests.memory,
+                REQUEST_MEMORY,
+            ),
+            (
+                "volume size",
+                "spec.volumeSize",
+                Some(spec.volume_size.as_str().into()),
+                VOLUME_SIZE,
+            ),
         ];
-        collected(minimums.into_iter().filter_map(|(subject, path, value, minimum)| {
-            match value.as_ref().map_or(Ok(Quantity::default()), Quantity::from_json) {
-                Ok(amount) if minimum.parse().is_ok_and(|minimum| amount >= minimum) => None,
-                Ok(_) => Some(format!("{subject} is too small, min {minimum}")),
-                Err(error) => Some(FieldError::invalid(path, value, error).to_string()),
-            }
-        }))
+        collected(
+            minimums
+                .into_iter()
+                .filter_map(|(subject, path, value, minimum)| {
+                    match value
+                        .as_ref()
+                        .map_or(Ok(Quantity::default()), Quantity::from_json)
+                    {
+                        Ok(amount) if minimum.parse().is_ok_and(|minimum| amount >= minimum) => {
+                            None
+                        }
+                        Ok(_) => Some(format!("{subject} is too small, min {minimum}")),
+                        Err(error) => Some(FieldError::invalid(path, value, error).to_string()),
+                    }
+                }),
+        )
     }
 
-    fn update(Object { spec: new, .. }: &Object<Self>, Object { spec: old, .. }: &Object<Self>) -> Result<(), Refusal> {
+    fn update(
+        Object { spec: new, .. }: &Object<Self>,
+        Object { spec: old, .. }: &Object<Self>,
+    ) -> Result<(), Refusal> {
         let mut errors = Vec::new();
         if new.r#type != old.r#type {
             errors.push("type can not be changed".to_owned());
@@ -104,9 +162,13 @@ impl Rules for Spec {
         if new.volume_size != old.volume_size {
             match (new.volume_size.parse::<Quantity>(), old.volume_size.parse()) {
                 (Err(error), _) => {
-                    errors.push(FieldError::invalid("spec.volumeSize", &new.volume_size, error).to_string());
+                    errors.push(
+                        FieldError::invalid("spec.volumeSize", &new.volume_size, error).to_string(),
+                    );
                 }
-                (Ok(new), Ok(old)) if new < old => errors.push("volume size can not be decreased".to_owned()),
+                (Ok(new), Ok(old)) if new < old => {
+                    errors.push("volume size can not be decreased".to_owned())
+                }
                 // This includes the repair of a stored size that does not parse.
                 (Ok(_), _) => {}
             }
@@ -117,5 +179,11 @@ impl Rules for Spec {
 
 fn collected(errors: impl IntoIterator<Item = String>) -> Result<(), Refusal> {
     let lines: String = errors.into_iter().map(|error| error + "\n").collect();
-    if lines.is_empty() { Ok(()) } else { Err(Refusal::forbidden(format_args!("Collected errors:\n{lines}"))) }
+    if lines.is_empty() {
+        Ok(())
+    } else {
+        Err(Refusal::forbidden(format_args!(
+            "Collected errors:\n{lines}"
+        )))
+    }
 }

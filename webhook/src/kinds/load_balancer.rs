@@ -21,14 +21,26 @@ use crate::{
     review::Operation::{Create, Delete},
 };
 
-pub const BALANCERS: Resource =
-    Resource { group: "epic.acnodal.io", version: "v1", kind: "LoadBalancer", plural: "loadbalancers" };
+pub const BALANCERS: Resource = Resource {
+    group: "epic.acnodal.io",
+    version: "v1",
+    kind: "LoadBalancer",
+    plural: "loadbalancers",
+};
 
 pub const KIND: Kind = Kind {
     resource: BALANCERS,
     hooks: &[
-        Hook { phase: Phase::Mutate, name: "vloadbalancer.kb.io", operations: &[Create] },
-        Hook { phase: Phase::Validate, name: "vloadbalancer.kb.io", operations: &[Create, Delete] },
+        Hook {
+            phase: Phase::Mutate,
+            name: "vloadbalancer.kb.io",
+            operations: &[Create],
+        },
+        Hook {
+            phase: Phase::Validate,
+            name: "vloadbalancer.kb.io",
+            operations: &[Create, Delete],
+        },
     ],
     needs: &[
         (BALANCERS, &["get", "list", "watch"]),
@@ -65,21 +77,41 @@ impl Rules for Spec {
         let group = owners::group_of(&new.metadata, context).await?;
         let mut defaults = inherit(new, &group.spec)?;
         let generated = new.metadata.generated_name();
-        let holder = Holder::new(context.namespace, generated.as_ref().unwrap_or(&new.metadata.name));
+        let holder = Holder::new(
+            context.namespace,
+            generated.as_ref().unwrap_or(&new.metadata.name),
+        );
 
         // The API server would refuse this create too, but only after it had tied up an address.
-        if context.cluster.get::<serde::de::IgnoredAny>(&BALANCERS, &holder.namespace, &holder.name).await?.is_some() {
+        if context
+            .cluster
+            .get::<serde::de::IgnoredAny>(&BALANCERS, &holder.namespace, &holder.name)
+            .await?
+            .is_some()
+        {
             return Err(Refusal::already_exists(&BALANCERS, &holder.name));
         }
         if new.spec.public_address.is_empty() {
             let failed = |error| allocation_failed(&holder, error);
             let endpoint = |address| dns_endpoint(&holder.name, &new.spec, &group, address);
-            let pool = context.addresses.pool(context.cluster, owners::pool_name(&group)).await.map_err(failed)?;
-            let mut address = context.addresses.preview(context.cluster, &pool, &holder).await.map_err(failed)?;
+            let pool = context
+                .addresses
+                .pool(context.cluster, owners::pool_name(&group))
+                .await
+                .map_err(failed)?;
+            let mut address = context
+                .addresses
+                .preview(context.cluster, &pool, &holder)
+                .await
+                .map_err(failed)?;
             if !context.dry_run {
                 // A bad template refuses the create before anything is claimed.
                 endpoint(address)?;
-                address = context.addresses.allocate(context.cluster, &pool, &holder).await.map_err(failed)?;
+                address = context
+                    .addresses
+                    .allocate(context.cluster, &pool, &holder)
+                    .await
+                    .map_err(failed)?;
             }
             let endpoint = give_back_if_refused(endpoint(address), &holder, context).await?;
             defaults.set(&["spec", "public-address"], address.to_string());
@@ -91,7 +123,10 @@ impl Rules for Spec {
         Ok(defaults)
     }
 
-    async fn create(Object { metadata, spec }: &Object<Self>, context: &Context<'_>) -> Result<(), Refusal> {
+    async fn create(
+        Object { metadata, spec }: &Object<Self>,
+        context: &Context<'_>,
+    ) -> Result<(), Refusal> {
         let holder = Holder::new(context.namespace, &metadata.name);
         let verdict = async {
             owners::group_of(metadata, context).await?;
@@ -99,19 +134,33 @@ impl Rules for Spec {
                 return Err(allocation_failed(&holder, addresses::Error::NoAddress));
             }
             let refuse = |detail: &dyn std::fmt::Display| {
-                Refusal::forbidden(FieldError::invalid("spec.public-address", &spec.public_address, detail))
+                Refusal::forbidden(FieldError::invalid(
+                    "spec.public-address",
+                    &spec.public_address,
+                    detail,
+                ))
             };
-            let address = spec.public_address.parse().map_err(|_| refuse(&"must be an IP address"))?;
+            let address = spec
+                .public_address
+                .parse()
+                .map_err(|_| refuse(&"must be an IP address"))?;
             let create = (!context.dry_run).then_some(metadata.uid.as_str());
-            context.addresses.secure(context.cluster, address, &holder, create).await.map_err(|error| match error {
-                addresses::Error::Held => refuse(&error),
-                error => allocation_failed(&holder, error),
-            })
+            context
+                .addresses
+                .secure(context.cluster, address, &holder, create)
+                .await
+                .map_err(|error| match error {
+                    addresses::Error::Held => refuse(&error),
+                    error => allocation_failed(&holder, error),
+                })
         };
         give_back_if_refused(verdict.await, &holder, context).await
     }
 
-    async fn delete(Object { metadata, spec }: &Object<Self>, context: &mut Context<'_>) -> Result<(), Refusal> {
+    async fn delete(
+        Object { metadata, spec }: &Object<Self>,
+        context: &mut Context<'_>,
+    ) -> Result<(), Refusal> {
         let holder = Holder::new(context.namespace, &metadata.name);
         if !spec.upstream_clusters.is_empty() {
             let clusters = spec.upstream_clusters.join(" ");
@@ -120,23 +169,36 @@ impl Rules for Spec {
             )));
         }
         if let (false, Ok(address)) = (context.dry_run, spec.public_address.parse()) {
-            context.addresses.settle(context.cluster, address, &metadata.uid).await;
+            context
+                .addresses
+                .settle(context.cluster, address, &metadata.uid)
+                .await;
         }
         Ok(())
     }
 }
 
 /// The defaults that need no address.
-fn inherit(Object { metadata, spec }: &Object<Spec>, group: &GroupSpec) -> Result<Defaults, Refusal> {
+fn inherit(
+    Object { metadata, spec }: &Object<Spec>,
+    group: &GroupSpec,
+) -> Result<Defaults, Refusal> {
     let mut defaults = Defaults::default();
-    if !metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+    if !metadata
+        .finalizers
+        .iter()
+        .any(|finalizer| finalizer == FINALIZER)
+    {
         defaults.append(&["metadata", "finalizers"], FINALIZER);
     }
     if let (None, Some(template)) = (&spec.envoy_template, &group.envoy_template) {
         defaults.set(&["spec", "envoy-template"], template.clone());
     }
     if spec.envoy_replica_count.is_none_or(|count| count < 1) {
-        defaults.set(&["spec", "envoy-replica-count"], group.envoy_replica_count.unwrap_or(1));
+        defaults.set(
+            &["spec", "envoy-replica-count"],
+            group.envoy_replica_count.unwrap_or(1),
+        );
     }
     if spec.tunnel_key.is_empty() {
         let key = ring::rand::generate::<[u8; 16]>(&SystemRandom::new())
@@ -147,7 +209,12 @@ fn inherit(Object { metadata, spec }: &Object<Spec>, group: &GroupSpec) -> Resul
 }
 
 /// The group's endpoint template, filled in for one address.
-fn dns_endpoint(name: &str, spec: &Spec, group: &Group, address: Address) -> Result<Map<String, Value>, Refusal> {
+fn dns_endpoint(
+    name: &str,
+    spec: &Spec,
+    group: &Group,
+    address: Address,
+) -> Result<Map<String, Value>, Refusal> {
     let mut endpoint = group.spec.endpoint_template.clone();
     if let Some(Value::String(template)) = endpoint.remove("dnsName") {
         let fields = [
@@ -166,10 +233,18 @@ fn dns_endpoint(name: &str, spec: &Spec, group: &Group, address: Address) -> Res
             endpoint.insert("dnsName".into(), dns_name.into());
         }
     }
-    if address.ip().is_ipv6() && endpoint.get("recordType").is_some_and(|record| record == "A") {
+    if address.ip().is_ipv6()
+        && endpoint
+            .get("recordType")
+            .is_some_and(|record| record == "A")
+    {
         endpoint.insert("recordType".into(), "AAAA".into());
     }
-    let mut targets = endpoint.get("targets").and_then(Value::as_array).cloned().unwrap_or_default();
+    let mut targets = endpoint
+        .get("targets")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default();
     targets.push(address.to_string().into());
     endpoint.insert("targets".into(), targets.into());
     Ok(endpoint)
@@ -177,7 +252,9 @@ fn dns_endpoint(name: &str, spec: &Spec, group: &Group, address: Address) -> Res
 
 #[expect(clippy::needless_pass_by_value, reason = "an adapter for map_err")]
 fn allocation_failed(holder: &Holder, cause: addresses::Error) -> Refusal {
-    Refusal::forbidden(format_args!("{holder} IP address allocation failed: {cause}"))
+    Refusal::forbidden(format_args!(
+        "{holder} IP address allocation failed: {cause}"
+    ))
 }
 
 async fn give_back_if_refused<T>(

@@ -87,20 +87,30 @@ struct TemplateMetadata {
 }
 
 impl Rules for Spec {
-    async fn defaults(Object { metadata, spec }: &Object<Self>, _: &Context<'_>) -> Result<Defaults, Refusal> {
+    async fn defaults(
+        Object { metadata, spec }: &Object<Self>,
+        _: &Context<'_>,
+    ) -> Result<Defaults, Refusal> {
         let mut defaults = Defaults::default();
         for (field, value, default) in [
             ("replicas", spec.replicas, 1),
             ("minReadySeconds", spec.min_ready_seconds, 0),
             ("revisionHistoryLimit", spec.revision_history_limit, 1),
-            ("progressDeadlineSeconds", spec.progress_deadline_seconds, 600),
+            (
+                "progressDeadlineSeconds",
+                spec.progress_deadline_seconds,
+                600,
+            ),
         ] {
             if value.is_none() {
                 defaults.set(&["spec", field], default);
             }
         }
 
-        let Strategy { r#type, rolling_update } = &spec.strategy;
+        let Strategy {
+            r#type,
+            rolling_update,
+        } = &spec.strategy;
         if r#type.is_empty() {
             defaults.set(&["spec", "strategy", "type"], ROLLING_UPDATE);
         }
@@ -116,7 +126,11 @@ impl Rules for Spec {
         // An empty selector would adopt every machine of the cluster, so it gets the deployment's name.
         if spec.selector == LabelSelector::default() {
             let generated = metadata.generated_name();
-            spec.select(&mut defaults, DEPLOYMENT_LABEL, generated.as_ref().unwrap_or(&metadata.name));
+            spec.select(
+                &mut defaults,
+                DEPLOYMENT_LABEL,
+                generated.as_ref().unwrap_or(&metadata.name),
+            );
             if let Some(name) = generated {
                 defaults.set(&["metadata", "name"], name);
             }
@@ -131,20 +145,36 @@ impl Rules for Spec {
     }
 
     async fn create(new: &Object<Self>, _: &Context<'_>) -> Result<(), Refusal> {
-        Refusal::unless_valid(&DEPLOYMENTS, &new.metadata.name, new.spec.selector_error(None).into_iter().collect())
+        Refusal::unless_valid(
+            &DEPLOYMENTS,
+            &new.metadata.name,
+            new.spec.selector_error(None).into_iter().collect(),
+        )
     }
 
-    fn update(Object { metadata, spec: new }: &Object<Self>, old: &Object<Self>) -> Result<(), Refusal> {
+    fn update(
+        Object {
+            metadata,
+            spec: new,
+        }: &Object<Self>,
+        old: &Object<Self>,
+    ) -> Result<(), Refusal> {
         let mut errors = Vec::from_iter(new.selector_error(Some(&old.spec.selector)));
         if text(new.cluster_name.as_ref()) != text(old.spec.cluster_name.as_ref()) {
-            errors.push(FieldError::invalid("spec.clusterName", &new.cluster_name, "field is immutable"));
+            errors.push(FieldError::invalid(
+                "spec.clusterName",
+                &new.cluster_name,
+                "field is immutable",
+            ));
         }
         Refusal::unless_valid(&DEPLOYMENTS, &metadata.name, errors)
     }
 }
 
 fn lacks(labels: Option<&Labels>, label: &str, value: &str) -> bool {
-    labels.and_then(|labels| labels.get(label)).is_none_or(|held| held != value)
+    labels
+        .and_then(|labels| labels.get(label))
+        .is_none_or(|held| held != value)
 }
 
 /// The selector as its user wrote it.

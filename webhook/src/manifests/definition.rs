@@ -18,8 +18,17 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub const fn of<Spec: JsonSchema>(resource: Resource, short_names: &'static [&'static str]) -> Self {
-        Self { resource, short_names, spec: Spec::json_schema, scales: false, older_versions: &[] }
+    pub const fn of<Spec: JsonSchema>(
+        resource: Resource,
+        short_names: &'static [&'static str],
+    ) -> Self {
+        Self {
+            resource,
+            short_names,
+            spec: Spec::json_schema,
+            scales: false,
+            older_versions: &[],
+        }
     }
 
     /// For a kind whose spec no rule reads.
@@ -28,11 +37,17 @@ impl Definition {
     }
 
     pub fn crd(&self) -> Value {
-        let Resource { group, version, kind, plural } = self.resource;
-        let mut generator = SchemaSettings::draft2020_12().with(|s| s.inline_subschemas = true).into_generator();
+        let Resource {
+            group,
+            version,
+            kind,
+            plural,
+        } = self.resource;
+        let mut generator = SchemaSettings::draft2020_12()
+            .with(|s| s.inline_subschemas = true)
+            .into_generator();
         let spec = structural((self.spec)(&mut generator).as_value());
-        let schema =
-            json!({"type": "object", "properties": {"spec": spec, "status": {"type": "object", KEEP_UNKNOWN: true}}});
+        let schema = json!({"type": "object", "properties": {"spec": spec, "status": {"type": "object", KEEP_UNKNOWN: true}}});
         let mut subresources = json!({"status": {}});
         if self.scales {
             subresources["scale"] = json!({
@@ -73,7 +88,10 @@ fn structural(schema: &Value) -> Value {
         (Some(scalar), _) => json!({"type": scalar}),
     };
     if let Some(properties) = schema["properties"].as_object() {
-        result["properties"] = properties.iter().map(|(name, field)| (name.clone(), structural(field))).collect();
+        result["properties"] = properties
+            .iter()
+            .map(|(name, field)| (name.clone(), structural(field)))
+            .collect();
     }
     // schemars writes serde's zero values as `default`, so the real defaults go by another name.
     for (from, to) in [("x-default", "default"), ("enum", "enum")] {

@@ -58,7 +58,10 @@ struct Loaded {
     was_valid: bool,
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, which the API server does not require")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, which the API server does not require"
+)]
 fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
@@ -72,18 +75,32 @@ impl Loaded {
     fn new(chain: Vec<u8>, folder: &Path) -> Result<Self, Error> {
         let certificates = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>();
         let certificates = certificates.map_err(|error| Error::Decode("tls.crt", error))?;
-        let key = PrivateKeyDer::from_pem_slice(&read(folder, "tls.key")?).map_err(|e| Error::Decode("tls.key", e))?;
-        let leaf = certificates.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
+        let key = PrivateKeyDer::from_pem_slice(&read(folder, "tls.key")?)
+            .map_err(|e| Error::Decode("tls.key", e))?;
+        let leaf = certificates
+            .first()
+            .and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
         let validity = leaf.ok_or(Error::Parse)?.1.validity().clone();
         let key = Arc::new(CertifiedKey::from_der(certificates, key, &provider())?);
-        Ok(Self { chain, key, expiry: validity.not_after.timestamp(), was_valid: validity.is_valid() })
+        Ok(Self {
+            chain,
+            key,
+            expiry: validity.not_after.timestamp(),
+            was_valid: validity.is_valid(),
+        })
     }
 }
 
 impl Certificate {
     pub fn load(folder: &Path) -> Result<Self, Error> {
         let served = Loaded::new(read(folder, "tls.crt")?, folder)?;
-        Ok(Self { folder: folder.to_owned(), state: Mutex::new(State { served, complaint: None }) })
+        Ok(Self {
+            folder: folder.to_owned(),
+            state: Mutex::new(State {
+                served,
+                complaint: None,
+            }),
+        })
     }
 
     pub fn acceptor(self: Arc<Self>) -> TlsAcceptor {
@@ -103,7 +120,10 @@ impl Certificate {
 
     fn current<T>(&self, pick: impl FnOnce(&Loaded) -> T) -> T {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let complaint = self.reload(&mut state.served).err().map(|error| causes(&error));
+        let complaint = self
+            .reload(&mut state.served)
+            .err()
+            .map(|error| causes(&error));
         if complaint.is_some() && complaint != state.complaint {
             tracing::warn!(error = complaint, "keeping the old certificate");
         }
@@ -114,7 +134,9 @@ impl Certificate {
     fn reload(&self, served: &mut Loaded) -> Result<(), Error> {
         let chain = read(&self.folder, "tls.crt")?;
         if chain != served.chain {
-            *served = Some(Loaded::new(chain, &self.folder)?).filter(|new| new.was_valid).ok_or(Error::OutOfDate)?;
+            *served = Some(Loaded::new(chain, &self.folder)?)
+                .filter(|new| new.was_valid)
+                .ok_or(Error::OutOfDate)?;
             tracing::info!(expiry = served.expiry, "serving a new certificate");
         }
         Ok(())

@@ -7,9 +7,11 @@ use admitkit_webhook::{
 
 #[test]
 fn the_files_have_not_drifted() {
-    for (set, file) in
-        [(Set::Crds, "crds.yaml"), (Set::Rbac, "deploy/rbac.yaml"), (Set::Registrations, "deploy/registrations.yaml")]
-    {
+    for (set, file) in [
+        (Set::Crds, "crds.yaml"),
+        (Set::Rbac, "deploy/rbac.yaml"),
+        (Set::Registrations, "deploy/registrations.yaml"),
+    ] {
         let stored = std::fs::read_to_string(file).unwrap();
         assert!(
             stored.lines().eq(render(set, &kinds::ALL).lines()),
@@ -21,7 +23,13 @@ fn the_files_have_not_drifted() {
 #[test]
 fn one_kind_needs_only_its_own_hooks_and_rights() {
     let kinds = [kinds::named("subnet").unwrap()];
-    let (registrations, rbac) = (render(Set::Registrations, &kinds), render(Set::Rbac, &kinds));
+    let (registrations, rbac) = (
+        render(Set::Registrations, &kinds),
+        render(Set::Rbac, &kinds),
+    );
     assert_eq!(registrations.matches("clientConfig").count(), 1);
-    assert!(rbac.contains("subnets") && !rbac.contains("leases") && !rbac.contains("loadbalancers"), "{rbac}");
+    assert!(
+        rbac.contains("subnets") && !rbac.contains("leases") && !rbac.contains("loadbalancers"),
+        "{rbac}"
+    );
 }

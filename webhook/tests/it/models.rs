@@ -14,8 +14,9 @@ use regex::Regex;
 
 use crate::seeded;
 
-static FORM: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KE]i|[mkE]|[eE][+-]?[0-9]+)?$").unwrap());
+static FORM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KE]i|[mkE]|[eE][+-]?[0-9]+)?$").unwrap()
+});
 
 /// A quantity's text, and its value in billionths by exact arithmetic.
 fn quantity() -> impl Strategy<Value = (String, BigInt)> {
@@ -30,19 +31,28 @@ fn quantity() -> impl Strategy<Value = (String, BigInt)> {
         ("Ki", 0, 10),
         ("Ei", 0, 60),
     ];
-    let digits = || collection::vec(select(&['0', '0', '1', '9'][..]), 0..12).prop_map(String::from_iter);
-    (select(&["", "+", "-"][..]), digits(), digits(), select(suffixes.to_vec())).prop_map(
-        |(sign, whole, fraction, (suffix, tens, twos))| {
+    let digits =
+        || collection::vec(select(&['0', '0', '1', '9'][..]), 0..12).prop_map(String::from_iter);
+    (
+        select(&["", "+", "-"][..]),
+        digits(),
+        digits(),
+        select(suffixes.to_vec()),
+    )
+        .prop_map(|(sign, whole, fraction, (suffix, tens, twos))| {
             let ten = |power: i32| BigInt::from(10).pow(power.unsigned_abs());
-            let scaled = (format!("0{whole}{fraction}").parse::<BigInt>().unwrap() << twos) * ten(tens + 9 + 12);
+            let scaled = (format!("0{whole}{fraction}").parse::<BigInt>().unwrap() << twos)
+                * ten(tens + 9 + 12);
             let divisor = ten(i32::try_from(fraction.len()).unwrap() + 12);
             let mut billionths: BigInt = (scaled + &divisor - 1) / divisor;
             if twos > 0 {
                 billionths = billionths.min(BigInt::from(i64::MAX) * ten(9));
             }
-            (format!("{sign}0{whole}.{fraction}{suffix}"), if sign == "-" { -billionths } else { billionths })
-        },
-    )
+            (
+                format!("{sign}0{whole}.{fraction}{suffix}"),
+                if sign == "-" { -billionths } else { billionths },
+            )
+        })
 }
 
 fn labels() -> impl Strategy<Value = BTreeMap<String, String>> {
@@ -54,16 +64,23 @@ fn labels() -> impl Strategy<Value = BTreeMap<String, String>> {
 }
 
 fn expression() -> impl Strategy<Value = Expression> {
-    (select(&["a", "b"][..]), select(&["In", "NotIn", "Exists", "DoesNotExist"][..]), labels()).prop_map(
-        |(key, operator, more)| {
+    (
+        select(&["a", "b"][..]),
+        select(&["In", "NotIn", "Exists", "DoesNotExist"][..]),
+        labels(),
+    )
+        .prop_map(|(key, operator, more)| {
             let values = if operator.ends_with("In") {
                 more.into_values().chain(["x".to_owned()]).collect()
             } else {
                 Vec::new()
             };
-            Expression { key: key.into(), operator: operator.into(), values }
-        },
-    )
+            Expression {
+                key: key.into(),
+                operator: operator.into(),
+                values,
+            }
+        })
 }
 
 proptest! {

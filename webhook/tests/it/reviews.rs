@@ -17,8 +17,20 @@ use crate::{
 const KEYS: &str = "metadata spec name generateName labels finalizers deletionTimestamp cidr capacity prefixBits regions \
     consumer apiVersion availabilityZones parentSubnet network subnets region resources limits cpu volumeSize type selector \
     matchLabels matchExpressions key operator values template strategy rollingUpdate endpoints public-address upstream-clusters";
-const TEXTS: [&str; 12] =
-    ["", "a", "a/b/c", "In", "1e999999999999", "1e-2147483648", "1Ei", "::/0", "10.0.0.1", "é", "..", "RollingUpdate"];
+const TEXTS: [&str; 12] = [
+    "",
+    "a",
+    "a/b/c",
+    "In",
+    "1e999999999999",
+    "1e-2147483648",
+    "1Ei",
+    "::/0",
+    "10.0.0.1",
+    "é",
+    "..",
+    "RollingUpdate",
+];
 const UNKNOWN: &str = "unknown";
 
 fn any_json() -> impl Strategy<Value = Value> {
@@ -40,25 +52,44 @@ fn map<const N: usize>(fields: [(&'static str, BoxedStrategy<Value>); N]) -> Box
     let entry = |(key, value): (&str, Value)| (key.to_owned(), value);
     Vec::from(fields)
         .prop_map(move |set| {
-            set.into_iter().flatten().chain([(UNKNOWN, json!("kept"))]).map(entry).collect::<Map<_, _>>().into()
+            set.into_iter()
+                .flatten()
+                .chain([(UNKNOWN, json!("kept"))])
+                .map(entry)
+                .collect::<Map<_, _>>()
+                .into()
         })
         .boxed()
 }
 
 /// Has the fields of all three kinds that get defaults, with the right types.
 fn well_typed() -> BoxedStrategy<Value> {
-    let text = || select(&["", "a", "mysql", "RollingUpdate"][..]).prop_map(Value::from).boxed();
+    let text = || {
+        select(&["", "a", "mysql", "RollingUpdate"][..])
+            .prop_map(Value::from)
+            .boxed()
+    };
     let number = || (0..3_i64).prop_map(Value::from).boxed();
     let labels = || map([("cluster.x-k8s.io/cluster-name", text())]);
-    let group = Just(json!({"epic.acnodal.io/owning-lbservicegroup": "group", UNKNOWN: "kept"})).boxed();
+    let group =
+        Just(json!({"epic.acnodal.io/owning-lbservicegroup": "group", UNKNOWN: "kept"})).boxed();
     let spec = map([
         ("type", text()),
         ("version", text()),
         ("volumeSize", text()),
-        ("resources", map([("limits", map([("cpu", number())])), ("requests", map([]))])),
+        (
+            "resources",
+            map([("limits", map([("cpu", number())])), ("requests", map([]))]),
+        ),
         ("clusterName", text()),
         ("replicas", number()),
-        ("strategy", map([("type", text()), ("rollingUpdate", map([("maxSurge", number())]))])),
+        (
+            "strategy",
+            map([
+                ("type", text()),
+                ("rollingUpdate", map([("maxSurge", number())])),
+            ]),
+        ),
         ("selector", map([("matchLabels", labels())])),
         ("template", map([("metadata", map([("labels", labels())]))])),
         ("tunnel-key", text()),
@@ -67,7 +98,15 @@ fn well_typed() -> BoxedStrategy<Value> {
     ]);
     let finalizers = Just(json!(["other"])).boxed();
     map([
-        ("metadata", map([("name", text()), ("generateName", text()), ("labels", group), ("finalizers", finalizers)])),
+        (
+            "metadata",
+            map([
+                ("name", text()),
+                ("generateName", text()),
+                ("labels", group),
+                ("finalizers", finalizers),
+            ]),
+        ),
         ("spec", spec),
     ])
 }
@@ -75,30 +114,56 @@ fn well_typed() -> BoxedStrategy<Value> {
 /// With a cluster that has every group and account, and nothing else.
 fn router() -> Router {
     let cluster = tower::service_fn(async |request: http::Request<Body>| {
-        let exists = ["/lbservicegroups/", "/accounts/"].iter().any(|kind| request.uri().path().contains(kind));
+        let exists = ["/lbservicegroups/", "/accounts/"]
+            .iter()
+            .any(|kind| request.uri().path().contains(kind));
         let group = json!({"metadata": {"labels": {"epic.acnodal.io/owning-account": "a"}}, "spec": {"envoy-template": {}, "envoy-replica-count": 0}});
-        let (code, body) = if exists { (200, group) } else { (404, json!({"status": "Failure", "code": 404})) };
+        let (code, body) = if exists {
+            (200, group)
+        } else {
+            (404, json!({"status": "Failure", "code": 404}))
+        };
         Ok::<_, Infallible>(
-            http::Response::builder().status(code).body(Body::from(body.to_string().into_bytes())).unwrap(),
+            http::Response::builder()
+                .status(code)
+                .body(Body::from(body.to_string().into_bytes()))
+                .unwrap(),
         )
     });
-    Router::new(&Options::parse_from(["webhook"]), Some(kube::Client::new(cluster, "default")))
+    Router::new(
+        &Options::parse_from(["webhook"]),
+        Some(kube::Client::new(cluster, "default")),
+    )
 }
 
 fn paths(prefix: &str) -> Vec<String> {
-    kinds::ALL.iter().flat_map(|kind| kind.paths()).filter(|path| path.starts_with(prefix)).collect()
+    kinds::ALL
+        .iter()
+        .flat_map(|kind| kind.paths())
+        .filter(|path| path.starts_with(prefix))
+        .collect()
 }
 
 fn run<T>(test: impl AsyncFnOnce(Router) -> T) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     runtime.block_on(async { test(router()).await })
 }
 
 /// The object after the answer's patch, if it has one.
 fn patched(object: &Value, answer: &Value) -> Option<Value> {
-    let patch = STANDARD.decode(answer["response"]["patch"].as_str()?).unwrap();
+    let patch = STANDARD
+        .decode(answer["response"]["patch"].as_str()?)
+        .unwrap();
     let mut object = object.clone();
-    json_patch::patch(&mut object, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap()).unwrap();
+    json_patch::patch(
+        &mut object,
+        &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap(),
+    )
+    .unwrap();
     Some(object)
 }
 

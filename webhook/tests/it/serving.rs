@@ -24,10 +24,17 @@ struct Server {
 
 /// A certificate that expires in the given year, its key, and its DER.
 fn issue(authority: &CertifiedIssuer<'static, KeyPair>, year: i32) -> (String, String, Vec<u8>) {
-    let (mut params, key) = (CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(), KeyPair::generate().unwrap());
+    let (mut params, key) = (
+        CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(),
+        KeyPair::generate().unwrap(),
+    );
     params.not_after = date_time_ymd(year, 1, 1);
     let certificate = params.signed_by(&key, authority).unwrap();
-    (certificate.pem(), key.serialize_pem(), certificate.der().to_vec())
+    (
+        certificate.pem(),
+        key.serialize_pem(),
+        certificate.der().to_vec(),
+    )
 }
 
 /// Swaps both files at once, as a Secret volume does.
@@ -45,9 +52,13 @@ impl Server {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, "authority");
-        let (authority, folder) =
-            (CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(), tempfile::tempdir().unwrap());
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, "authority");
+        let (authority, folder) = (
+            CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
         let (certificate, key, _) = issue(&authority, 2100);
         project(folder.path(), &certificate, &key);
         for name in ["tls.crt", "tls.key"] {
@@ -56,7 +67,13 @@ impl Server {
 
         let mut command = Command::new(env!("CARGO_BIN_EXE_admitkit-webhook"));
         command
-            .args(["--kinds=GCPManagedCluster", "--host=127.0.0.1", "--port=0", "--health-port=0", "--cert-dir"])
+            .args([
+                "--kinds=GCPManagedCluster",
+                "--host=127.0.0.1",
+                "--port=0",
+                "--health-port=0",
+                "--cert-dir",
+            ])
             .arg(folder.path());
         let mut process = command
             .arg(format!("--drain-seconds={drain_seconds}"))
@@ -65,7 +82,14 @@ impl Server {
             .spawn()
             .unwrap();
         let log = BufReader::new(process.stdout.take().unwrap()).lines();
-        let mut server = Self { process, log, reviews: String::new(), operations: String::new(), authority, folder };
+        let mut server = Self {
+            process,
+            log,
+            reviews: String::new(),
+            operations: String::new(),
+            authority,
+            folder,
+        };
         let serving = server.logged("serving").await;
         server.reviews = format!("https://127.0.0.1:{}{VALIDATE_GCP}", serving["port"]);
         server.operations = format!("http://127.0.0.1:{}", serving["health_port"]);
@@ -75,7 +99,8 @@ impl Server {
     async fn logged(&mut self, message: &str) -> Value {
         loop {
             let line: Value =
-                serde_json::from_str(&self.log.next_line().await.unwrap().expect("the log ended")).unwrap();
+                serde_json::from_str(&self.log.next_line().await.unwrap().expect("the log ended"))
+                    .unwrap();
             if line["message"] == message {
                 return line;
             }
@@ -90,22 +115,40 @@ impl Server {
     }
 
     async fn ask(&self, client: &Client) -> Response {
-        let request = client.post(&self.reviews).json(&review("CREATE", &json!({}), &Value::Null));
+        let request = client
+            .post(&self.reviews)
+            .json(&review("CREATE", &json!({}), &Value::Null));
         request.send().await.unwrap().error_for_status().unwrap()
     }
 
     /// What a new connection gets.
     async fn certificate(&self) -> Vec<u8> {
         let response = self.ask(&self.client().build().unwrap()).await;
-        response.extensions().get::<tls::TlsInfo>().unwrap().peer_certificate().unwrap().to_vec()
+        response
+            .extensions()
+            .get::<tls::TlsInfo>()
+            .unwrap()
+            .peer_certificate()
+            .unwrap()
+            .to_vec()
     }
 
     async fn get(&self, path: &str) -> Response {
-        self.client().build().unwrap().get(format!("{}{path}", self.operations)).send().await.unwrap()
+        self.client()
+            .build()
+            .unwrap()
+            .get(format!("{}{path}", self.operations))
+            .send()
+            .await
+            .unwrap()
     }
 
     fn terminate(&self) {
-        kill_process(Pid::from_raw(self.process.id().unwrap().cast_signed()).unwrap(), Signal::TERM).unwrap();
+        kill_process(
+            Pid::from_raw(self.process.id().unwrap().cast_signed()).unwrap(),
+            Signal::TERM,
+        )
+        .unwrap();
     }
 }
 
@@ -114,8 +157,17 @@ async fn speaks_both_versions_of_tls_and_of_http() {
     let server = Server::start(0).await;
     for tls in [tls::Version::TLS_1_2, tls::Version::TLS_1_3] {
         let client = || server.client().tls_version_min(tls).tls_version_max(tls);
-        assert_eq!(server.ask(&client().build().unwrap()).await.version(), Version::HTTP_2);
-        assert_eq!(server.ask(&client().http1_only().build().unwrap()).await.version(), Version::HTTP_11);
+        assert_eq!(
+            server.ask(&client().build().unwrap()).await.version(),
+            Version::HTTP_2
+        );
+        assert_eq!(
+            server
+                .ask(&client().http1_only().build().unwrap())
+                .await
+                .version(),
+            Version::HTTP_11
+        );
     }
 }
 
@@ -136,7 +188,10 @@ async fn serves_each_rotated_certificate_with_no_failed_request() {
     }));
     tokio::join!(rotations, bystanders);
     let metrics = server.get("/metrics").await.text().await.unwrap();
-    assert!(metrics.contains("admitkit_webhook_certificate_expiry_timestamp_seconds 4133980800\n"), "{metrics}");
+    assert!(
+        metrics.contains("admitkit_webhook_certificate_expiry_timestamp_seconds 4133980800\n"),
+        "{metrics}"
+    );
     assert!(
         metrics.contains(
             r#"reviews_total{kind="GCPManagedCluster",hook="validate",operation="create",verdict="allowed"} 100"#
@@ -149,15 +204,23 @@ async fn serves_each_rotated_certificate_with_no_failed_request() {
 async fn keeps_the_old_certificate_over_a_bad_one() {
     let mut server = Server::start(0).await;
     let old = server.certificate().await;
-    let (good, other, expired) =
-        (issue(&server.authority, 2101), issue(&server.authority, 2101), issue(&server.authority, 2001));
-    for (certificate, key, cause) in
-        [("", &*good.1, "no X.509"), (&good.0, &other.1, "no usable pair"), (&expired.0, &expired.1, "expired")]
-    {
+    let (good, other, expired) = (
+        issue(&server.authority, 2101),
+        issue(&server.authority, 2101),
+        issue(&server.authority, 2001),
+    );
+    for (certificate, key, cause) in [
+        ("", &*good.1, "no X.509"),
+        (&good.0, &other.1, "no usable pair"),
+        (&expired.0, &expired.1, "expired"),
+    ] {
         project(server.folder.path(), certificate, key);
         assert_eq!(server.certificate().await, old);
         let complaint = server.logged("keeping the old certificate").await;
-        assert!(complaint["error"].as_str().unwrap().contains(cause), "{complaint}");
+        assert!(
+            complaint["error"].as_str().unwrap().contains(cause),
+            "{complaint}"
+        );
     }
 }
 
@@ -180,23 +243,40 @@ async fn finishes_a_review_that_is_under_way_and_then_exits() {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(server.authority.der().clone()).unwrap();
     #[allow(deprecated, reason = "the provider is installed above")]
-    let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    let address = reqwest::Url::parse(&server.reviews).unwrap().authority().to_owned();
+    let tls = rustls::ClientConfig::builder()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let address = reqwest::Url::parse(&server.reviews)
+        .unwrap()
+        .authority()
+        .to_owned();
     let stream = tokio::net::TcpStream::connect(address).await.unwrap();
-    let stream =
-        tokio_rustls::TlsConnector::from(std::sync::Arc::new(tls)).connect("127.0.0.1".try_into().unwrap(), stream);
+    let stream = tokio_rustls::TlsConnector::from(std::sync::Arc::new(tls))
+        .connect("127.0.0.1".try_into().unwrap(), stream);
     let mut stream = BufReader::new(stream.await.unwrap()).lines();
 
     let body = review("CREATE", &json!({}), &Value::Null).to_string();
-    let head =
-        format!("POST {VALIDATE_GCP} HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: {}\r\n", body.len());
-    stream.get_mut().write_all(format!("{head}Expect: 100-continue\r\n\r\n").as_bytes()).await.unwrap();
-    assert_eq!(stream.next_line().await.unwrap().unwrap(), "HTTP/1.1 100 Continue");
+    let head = format!(
+        "POST {VALIDATE_GCP} HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: {}\r\n",
+        body.len()
+    );
+    stream
+        .get_mut()
+        .write_all(format!("{head}Expect: 100-continue\r\n\r\n").as_bytes())
+        .await
+        .unwrap();
+    assert_eq!(
+        stream.next_line().await.unwrap().unwrap(),
+        "HTTP/1.1 100 Continue"
+    );
     server.terminate();
     server.logged("closing").await;
 
     stream.get_mut().write_all(body.as_bytes()).await.unwrap();
     assert_eq!(stream.next_line().await.unwrap().unwrap(), "");
-    assert_eq!(stream.next_line().await.unwrap().unwrap(), "HTTP/1.1 200 OK");
+    assert_eq!(
+        stream.next_line().await.unwrap().unwrap(),
+        "HTTP/1.1 200 OK"
+    );
     assert!(server.process.wait().await.unwrap().success());
 }

@@ -10,7 +10,6 @@ pub fn router() -> Router {
 async fn validate(Json(review): Json<Value>) -> Json<Value> {
     let request = &review["request"];
     let allowed = request["object"]["metadata"]["labels"]["forbidden"].is_null();
-    let response =
-        json!({"uid": request["uid"], "allowed": allowed, "status": {"code": 403, "message": "forbidden label"}});
+    let response = json!({"uid": request["uid"], "allowed": allowed, "status": {"code": 403, "message": "forbidden label"}});
     Json(json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}))
 }

@@ -33,12 +33,19 @@ pub struct Layout {
 }
 
 fn is_on_path(program: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(program).is_file())
 }
 
 fn objects(file: &Path) -> Vec<Value> {
-    let documents = manifest::objects(input::read(file).unwrap_or_default(), &mut Problems::default());
-    documents.into_iter().map(|Document { value, .. }| value).collect()
+    let documents = manifest::objects(
+        input::read(file).unwrap_or_default(),
+        &mut Problems::default(),
+    );
+    documents
+        .into_iter()
+        .map(|Document { value, .. }| value)
+        .collect()
 }
 
 fn decides(object: &Value) -> bool {
@@ -47,23 +54,44 @@ fn decides(object: &Value) -> bool {
 
 impl Layout {
     pub fn of(root: &Path) -> Self {
-        let is_searched = |entry: &ignore::DirEntry| !NOT_SEARCHED.iter().any(|name| entry.file_name() == *name);
+        let is_searched =
+            |entry: &ignore::DirEntry| !NOT_SEARCHED.iter().any(|name| entry.file_name() == *name);
         let mut walk = ignore::WalkBuilder::new(root);
-        let entries =
-            walk.max_depth(Some(DEEPEST)).sort_by_file_name(Ord::cmp).filter_entry(is_searched).build().flatten();
+        let entries = walk
+            .max_depth(Some(DEEPEST))
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(is_searched)
+            .build()
+            .flatten();
         let files = entries
             .filter(|entry| entry.path().is_file())
             .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()));
-        let mut layout = Self { files: files.collect(), has_hooks: true, ..Self::default() };
+        let mut layout = Self {
+            files: files.collect(),
+            has_hooks: true,
+            ..Self::default()
+        };
 
         let is_yaml = |file: &&PathBuf| {
-            file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml" || ending == "json")
+            file.extension()
+                .is_some_and(|ending| ending == "yaml" || ending == "yml" || ending == "json")
         };
-        let parsed: Vec<_> =
-            layout.files.iter().filter(is_yaml).map(|file| (file.clone(), objects(&root.join(file)))).collect();
-        let is_sample =
-            |file: &Path| SAMPLE_WORDS.iter().any(|word| file.to_string_lossy().to_lowercase().contains(word));
-        let chart = layout.files.iter().find(|file| file.ends_with("Chart.yaml")).and_then(|file| file.parent());
+        let parsed: Vec<_> = layout
+            .files
+            .iter()
+            .filter(is_yaml)
+            .map(|file| (file.clone(), objects(&root.join(file))))
+            .collect();
+        let is_sample = |file: &Path| {
+            SAMPLE_WORDS
+                .iter()
+                .any(|word| file.to_string_lossy().to_lowercase().contains(word))
+        };
+        let chart = layout
+            .files
+            .iter()
+            .find(|file| file.ends_with("Chart.yaml"))
+            .and_then(|file| file.parent());
         let mut used = BTreeSet::new();
         if root.join("config/default/kustomization.yaml").is_file() {
             let command = if is_on_path("kustomize") || !is_on_path("kubectl") {
@@ -71,7 +99,9 @@ impl Layout {
             } else {
                 ["kubectl", "kustomize"]
             };
-            layout.manifests.push(json!({"command": [command[0], command[1], "config/default"]}));
+            layout
+                .manifests
+                .push(json!({"command": [command[0], command[1], "config/default"]}));
             layout.is_kubebuilder = true;
         } else if let Some(chart) = chart {
             layout
@@ -82,32 +112,50 @@ impl Layout {
                 .filter_map(|file| fs::read_to_string(root.join(file)).ok())
                 .any(|t| t.contains("WebhookConfiguration"));
         } else if parsed.iter().flat_map(|(_, objects)| objects).any(decides) {
-            let policies = parsed.iter().flat_map(|(_, objects)| objects).filter(|object| object.is_policy());
-            let parameters: Vec<_> = policies.map(|policy| policy.text("/spec/paramKind/kind")).collect();
+            let policies = parsed
+                .iter()
+                .flat_map(|(_, objects)| objects)
+                .filter(|object| object.is_policy());
+            let parameters: Vec<_> = policies
+                .map(|policy| policy.text("/spec/paramKind/kind"))
+                .collect();
             let is_infrastructure = |object: &Value| {
-                let is_account =
-                    object.group() == RBAC_GROUP || object.kind() == "ServiceAccount" || object.is_namespace();
+                let is_account = object.group() == RBAC_GROUP
+                    || object.kind() == "ServiceAccount"
+                    || object.is_namespace();
                 decides(object)
                     || object.is_policy_binding()
                     || object.is_crd()
                     || is_account
                     || parameters.contains(&object.kind())
             };
-            let only_in_samples = parsed.iter().all(|(file, objects)| is_sample(file) || !objects.iter().any(decides));
+            let only_in_samples = parsed
+                .iter()
+                .all(|(file, objects)| is_sample(file) || !objects.iter().any(decides));
             let chosen = parsed.iter().filter(|(file, objects)| {
                 (only_in_samples || !is_sample(file)) && objects.iter().any(is_infrastructure)
             });
             used = chosen.clone().map(|(file, _)| file.clone()).collect();
             layout.manifests = used.iter().map(|file| json!(file)).collect();
-            layout.has_hooks =
-                chosen.flat_map(|(_, objects)| objects).any(|object| object.is_registration() || object.converts());
+            layout.has_hooks = chosen
+                .flat_map(|(_, objects)| objects)
+                .any(|object| object.is_registration() || object.converts());
         }
         let is_plain = !used.is_empty();
-        let samples = parsed.into_iter().filter(|(file, _)| !used.contains(file) && (is_plain || is_sample(file)));
-        layout.samples =
-            samples.flat_map(|(file, objects)| objects.into_iter().map(move |object| (file.clone(), object))).collect();
+        let samples = parsed
+            .into_iter()
+            .filter(|(file, _)| !used.contains(file) && (is_plain || is_sample(file)));
+        layout.samples = samples
+            .flat_map(|(file, objects)| {
+                objects
+                    .into_iter()
+                    .map(move |object| (file.clone(), object))
+            })
+            .collect();
         // kubebuilder's own samples are the likeliest to be valid.
-        layout.samples.sort_by_key(|(file, _)| !file.starts_with("config/samples"));
+        layout
+            .samples
+            .sort_by_key(|(file, _)| !file.starts_with("config/samples"));
         layout
     }
 
@@ -120,12 +168,14 @@ impl Layout {
 
     /// The lines of the entry in `webhooks:`.
     fn webhook(&self, root: &Path) -> Vec<String> {
-        let guess =
-            "# A guess: pass {port}, {certFile} and {keyFile} as your server takes them, or state its fixed `port:`.";
+        let guess = "# A guess: pass {port}, {certFile} and {keyFile} as your server takes them, or state its fixed `port:`.";
         let flags = r#""--port={port}", "--cert={certFile}", "--key={keyFile}""#;
         let main = self.find(&["cmd/main.go", "main.go"]);
         let go = |main: &str| {
-            format!("build: [go, build, -o, bin/webhook, {}]", if main == "main.go" { "." } else { "./cmd" })
+            format!(
+                "build: [go, build, -o, bin/webhook, {}]",
+                if main == "main.go" { "." } else { "./cmd" }
+            )
         };
         if let Some(main) = main.as_ref().filter(|_| self.is_kubebuilder) {
             let source = fs::read_to_string(root.join(main)).unwrap_or_default();
@@ -138,25 +188,47 @@ impl Layout {
                 ("metrics-bind-address", "0"),
                 ("metrics-addr", "0"),
             ];
-            let known = known.iter().filter(|(flag, _)| source.contains(&format!("\"{flag}\"")));
-            let flags: String = known.map(|(flag, value)| [", \"--", flag, "=", value, "\""].concat()).collect();
+            let known = known
+                .iter()
+                .filter(|(flag, _)| source.contains(&format!("\"{flag}\"")));
+            let flags: String = known
+                .map(|(flag, value)| [", \"--", flag, "=", value, "\""].concat())
+                .collect();
             let port = (!flags.contains("{port}")).then(|| "port: 9443".to_owned());
-            let writes = "writes: false # keeps its reconcilers from changing the scenarios' objects".to_owned();
+            let writes =
+                "writes: false # keeps its reconcilers from changing the scenarios' objects"
+                    .to_owned();
             return [go(main), format!("command: [bin/webhook{flags}]")]
                 .into_iter()
                 .chain(port)
                 .chain([writes])
                 .collect();
         }
-        let script =
-            |runner: &str, names| self.find(names).map(|file| vec![format!("command: [{runner}, {file}, {flags}]")]);
+        let script = |runner: &str, names| {
+            self.find(names)
+                .map(|file| vec![format!("command: [{runner}, {file}, {flags}]")])
+        };
         let lines = (main.map(|main| vec![go(&main), format!("command: [bin/webhook, {flags}]")]))
             .or_else(|| {
                 self.find(&["Cargo.toml"]).map(|_| {
-                    vec!["build: [cargo, build]".into(), format!("command: [cargo, run, --quiet, --, {flags}]")]
+                    vec![
+                        "build: [cargo, build]".into(),
+                        format!("command: [cargo, run, --quiet, --, {flags}]"),
+                    ]
                 })
             })
-            .or_else(|| script("python3", &["webhook.py", "main.py", "app.py", "server.py", "injector.py"]))
+            .or_else(|| {
+                script(
+                    "python3",
+                    &[
+                        "webhook.py",
+                        "main.py",
+                        "app.py",
+                        "server.py",
+                        "injector.py",
+                    ],
+                )
+            })
             .or_else(|| script("node", &["webhook.js", "server.js", "index.js"]));
         let mut lines = lines.unwrap_or(vec![format!("command: [./webhook, {flags}]")]);
         lines.push(guess.into());
@@ -164,13 +236,21 @@ impl Layout {
     }
 
     pub fn config(&self, root: &Path) -> String {
-        let mut lines = vec![format!("kubernetes: \"{}\"", Version::default()), "manifests:".into()];
+        let mut lines = vec![
+            format!("kubernetes: \"{}\"", Version::default()),
+            "manifests:".into(),
+        ];
         for source in &self.manifests {
-            let words: Vec<_> = source.texts("/command").map(|word| json!(word).to_string()).collect();
+            let words: Vec<_> = source
+                .texts("/command")
+                .map(|word| json!(word).to_string())
+                .collect();
             lines.push(
-                source.as_str().map_or(format!("  - command: [{}]", words.join(", ")), |file| {
-                    format!("  - {}", yaml::scalar(file))
-                }),
+                source
+                    .as_str()
+                    .map_or(format!("  - command: [{}]", words.join(", ")), |file| {
+                        format!("  - {}", yaml::scalar(file))
+                    }),
             );
         }
         if self.has_hooks {

@@ -48,16 +48,33 @@ impl Etcd {
     pub fn start(program: &Path, folder: &Path) -> Result<Self, Error> {
         let mut command = Command::new(program);
         // etcd reads any ETCD_* variable as a flag.
-        command.args(FLAGS).current_dir(folder).env_clear().env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        command
+            .args(FLAGS)
+            .current_dir(folder)
+            .env_clear()
+            .env("ETCD_UNSUPPORTED_ARCH", "arm64");
         // Its heap is small, so collecting it less often costs little memory.
         command.env("GOGC", "400");
         let process = Child::spawn("etcd", &mut command, &folder.join("etcd.log"))?;
-        let client = reqwest::Client::builder().unix_socket(folder.join("etcd:0")).tls_certs_only([]).timeout(PATIENCE);
-        Ok(Self { process, gateway: client.build().map_err(std::io::Error::other)? })
+        let client = reqwest::Client::builder()
+            .unix_socket(folder.join("etcd:0"))
+            .tls_certs_only([])
+            .timeout(PATIENCE);
+        Ok(Self {
+            process,
+            gateway: client.build().map_err(std::io::Error::other)?,
+        })
     }
 
     async fn post(&self, path: &str, body: impl Into<reqwest::Body>) -> reqwest::Result<Value> {
-        self.gateway.post(format!("http://etcd/v3/kv/{path}")).body(body).send().await?.error_for_status()?.json().await
+        self.gateway
+            .post(format!("http://etcd/v3/kv/{path}"))
+            .body(body)
+            .send()
+            .await?
+            .error_for_status()?
+            .json()
+            .await
     }
 
     fn registry() -> Value {
@@ -71,20 +88,40 @@ impl Etcd {
         let keys = self.post("range", keys.to_string()).await.ok()?;
         let is_dumped = |pair: &&Value| {
             let key = STANDARD.decode(pair.text("/key")).unwrap_or_default();
-            !NOT_DUMPED.iter().any(|prefix| key.starts_with(prefix.as_bytes()))
+            !NOT_DUMPED
+                .iter()
+                .any(|prefix| key.starts_with(prefix.as_bytes()))
         };
         // The gateway passes on no answer of more than 4 MiB, so the values come one by one.
         let put = async |pair: &Value| {
             let range = json!({"key": pair["key"], "revision": keys["header"]["revision"]});
             let range = self.post("range", range.to_string()).await?;
-            reqwest::Result::Ok(json!({"request_put": {"key": pair["key"], "value": range["kvs"][0]["value"]}}))
+            reqwest::Result::Ok(
+                json!({"request_put": {"key": pair["key"], "value": range["kvs"][0]["value"]}}),
+            )
         };
-        let puts: Vec<_> = keys.items("/kvs").iter().filter(is_dumped).map(put).collect();
-        let puts: Vec<_> = stream::iter(puts).buffered(CONCURRENT_READS).try_collect().await.ok()?;
+        let puts: Vec<_> = keys
+            .items("/kvs")
+            .iter()
+            .filter(is_dumped)
+            .map(put)
+            .collect();
+        let puts: Vec<_> = stream::iter(puts)
+            .buffered(CONCURRENT_READS)
+            .try_collect()
+            .await
+            .ok()?;
         let mut is_empty = Self::registry();
-        json_patch::merge(&mut is_empty, &json!({"target": "VERSION", "result": "EQUAL", "version": "0"}));
+        json_patch::merge(
+            &mut is_empty,
+            &json!({"target": "VERSION", "result": "EQUAL", "version": "0"}),
+        );
         // With another `--etcd-prefix` nothing is found, and an empty seed would pass for a started server.
-        (!puts.is_empty()).then(|| json!({"compare": [is_empty], "success": puts}).to_string().into_bytes())
+        (!puts.is_empty()).then(|| {
+            json!({"compare": [is_empty], "success": puts})
+                .to_string()
+                .into_bytes()
+        })
     }
 
     /// Writes a dump. False if the API server was faster or etcd refuses, and the start is then an ordinary one.

@@ -46,8 +46,17 @@ fn write(path: &Path, mut dump: Vec<u8>) -> io::Result<()> {
     fs::write(scratch.path().join("seed"), dump)?;
     fs::rename(scratch.path().join("seed"), path)?;
 
-    let seeds = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-    let mut seeds: Vec<_> = seeds.map(|path| (path.metadata().and_then(|file| file.modified()).ok(), path)).collect();
+    let seeds = fs::read_dir(folder)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_file());
+    let mut seeds: Vec<_> = seeds
+        .map(|path| (path.metadata().and_then(|file| file.modified()).ok(), path))
+        .collect();
     seeds.sort();
-    seeds.iter().rev().skip(MOST_KEPT).try_for_each(|(_, path)| fs::remove_file(path))
+    seeds
+        .iter()
+        .rev()
+        .skip(MOST_KEPT)
+        .try_for_each(|(_, path)| fs::remove_file(path))
 }

@@ -37,7 +37,11 @@ impl Session {
             let is_settled = |reply: &Reply| reply.body["metadata"]["deletionTimestamp"].is_null();
             environment
                 .api()
-                .until(&format!("the old {} to go", located.name), Request::get(located.path()), is_settled)
+                .until(
+                    &format!("the old {} to go", located.name),
+                    Request::get(located.path()),
+                    is_settled,
+                )
                 .await?;
         }
         if !is_write || located.namespace == self.namespace {
@@ -55,11 +59,13 @@ impl Session {
                 .filter(|object| object.is_policy_binding())
                 .map(|binding| binding.text("/spec/policyName"));
             let is_made = |policy: &str| {
-                self.changes.iter().any(|made| made.resource.group == ADMISSION_GROUP && made.name == policy)
+                self.changes
+                    .iter()
+                    .any(|made| made.resource.group == ADMISSION_GROUP && made.name == policy)
             };
-            if let Some(policy) =
-                bound.filter(|policy| !is_made(policy) && !environment.project.manifests.has_policy(policy))
-            {
+            if let Some(policy) = bound.filter(|policy| {
+                !is_made(policy) && !environment.project.manifests.has_policy(policy)
+            }) {
                 return Err(StepError::Mistake(format!(
                     "on a shared cluster, a scenario may not bind {policy}, which it did not make"
                 )));
@@ -67,7 +73,10 @@ impl Session {
             tenancy.note(located.collection()).await?;
         }
         for previous in self.affected(action, located).await? {
-            let located = Located { name: previous.name().to_owned(), ..located.clone() };
+            let located = Located {
+                name: previous.name().to_owned(),
+                ..located.clone()
+            };
             if installer.tenancy.is_some() && !self.touched.contains(&located.key()) {
                 let title = format!("{}/{}", located.resource.kind, located.name);
                 return Err(StepError::Mistake(format!(
@@ -85,9 +94,17 @@ impl Session {
         match action.verb {
             Verb::Create if action.subresource.is_none() => Ok(Vec::new()),
             Verb::DeleteCollection => {
-                let list = Request::get(located.collection())
-                    .with("labelSelector", action.selector.as_deref().unwrap_or_default());
-                let mut items = api.send(list).await?.unless(&[400])?.unwrap_or_default().items("/items").to_vec();
+                let list = Request::get(located.collection()).with(
+                    "labelSelector",
+                    action.selector.as_deref().unwrap_or_default(),
+                );
+                let mut items = api
+                    .send(list)
+                    .await?
+                    .unless(&[400])?
+                    .unwrap_or_default()
+                    .items("/items")
+                    .to_vec();
                 let identity = json!({"apiVersion": located.resource.api_version(), "kind": located.resource.kind});
                 for item in &mut items {
                     json_patch::merge(item, &identity);
@@ -100,8 +117,17 @@ impl Session {
 
     pub(super) fn remember(&mut self, located: &Located, previous: Option<Value>) {
         if self.touched.insert(located.key()) {
-            let Located { resource, namespace, name } = located.clone();
-            self.changes.push(Undo { resource, namespace, name, previous });
+            let Located {
+                resource,
+                namespace,
+                name,
+            } = located.clone();
+            self.changes.push(Undo {
+                resource,
+                namespace,
+                name,
+                previous,
+            });
         }
     }
 
@@ -115,9 +141,14 @@ impl Session {
         let installer = &self.environment.clone().installer;
         if action.verb == Verb::DeleteCollection {
             for item in stored.items("/items") {
-                let item = Located { name: item.name().to_owned(), ..located.clone() };
+                let item = Located {
+                    name: item.name().to_owned(),
+                    ..located.clone()
+                };
                 self.unsettled.insert(item.key(), None);
-                installer.prove(&item.resource, &item.namespace, &item.name).await?;
+                installer
+                    .prove(&item.resource, &item.namespace, &item.name)
+                    .await?;
             }
             return Ok(());
         }
@@ -125,10 +156,14 @@ impl Session {
         if code == 201 && action.subresource.is_none() && located.resource.can("delete") {
             self.remember(located, None);
         }
-        let may_be_gone = action.verb == Verb::Delete || stored["metadata"]["deletionTimestamp"].is_string();
-        let version = Some(stored.resource_version().to_owned()).filter(|version| !may_be_gone && !version.is_empty());
+        let may_be_gone =
+            action.verb == Verb::Delete || stored["metadata"]["deletionTimestamp"].is_string();
+        let version = Some(stored.resource_version().to_owned())
+            .filter(|version| !may_be_gone && !version.is_empty());
         self.unsettled.insert(located.key(), version);
-        Ok(installer.prove(&located.resource, &located.namespace, &located.name).await?)
+        Ok(installer
+            .prove(&located.resource, &located.namespace, &located.name)
+            .await?)
     }
 
     /// The API server first tries a patch or a delete on its cached copy, so that copy must have the last write.
@@ -137,7 +172,10 @@ impl Session {
         let version = match self.unsettled.remove(&located.key()) {
             None => return Ok(()),
             Some(Some(version)) => Some(version),
-            Some(None) => api.find(&path).await?.map(|stored| stored.resource_version().to_owned()),
+            Some(None) => api
+                .find(&path)
+                .await?
+                .map(|stored| stored.resource_version().to_owned()),
         };
         let cached = Request::get(&path).with("resourceVersion", version.as_deref().unwrap_or("0"));
         let is_current = |reply: &Reply| version.is_some() || !reply.is_ok();
@@ -151,7 +189,11 @@ impl Session {
     }
 
     pub async fn undo(&mut self) -> Result<(), Error> {
-        install::undo(&self.environment.installer, std::mem::take(&mut self.changes)).await?;
+        install::undo(
+            &self.environment.installer,
+            std::mem::take(&mut self.changes),
+        )
+        .await?;
         Ok(())
     }
 }

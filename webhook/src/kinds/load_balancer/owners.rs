@@ -11,8 +11,16 @@ use crate::{
     refusal::Refusal,
 };
 
-pub const GROUPS: Resource = Resource { kind: "LBServiceGroup", plural: "lbservicegroups", ..BALANCERS };
-pub const ACCOUNTS: Resource = Resource { kind: "Account", plural: "accounts", ..BALANCERS };
+pub const GROUPS: Resource = Resource {
+    kind: "LBServiceGroup",
+    plural: "lbservicegroups",
+    ..BALANCERS
+};
+pub const ACCOUNTS: Resource = Resource {
+    kind: "Account",
+    plural: "accounts",
+    ..BALANCERS
+};
 
 const GROUP_LABEL: &str = "epic.acnodal.io/owning-lbservicegroup";
 const ACCOUNT_LABEL: &str = "epic.acnodal.io/owning-account";
@@ -36,12 +44,24 @@ pub struct GroupSpec {
 
 /// The LoadBalancer's group, provided that the group's account exists.
 pub async fn group_of(balancer: &Metadata, context: &Context<'_>) -> Result<Group, Refusal> {
-    let Context { cluster, namespace, .. } = context;
-    let name = balancer.label(GROUP_LABEL).ok_or_else(|| Refusal::forbidden("LB has no owning service group label"))?;
-    let group: Group = cluster.get(&GROUPS, namespace, name).await?.ok_or_else(|| Refusal::not_found(&GROUPS, name))?;
-    let name =
-        group.metadata.label(ACCOUNT_LABEL).ok_or_else(|| Refusal::forbidden("LBSG has no owning account label"))?;
-    cluster.get::<IgnoredAny>(&ACCOUNTS, namespace, name).await?.ok_or_else(|| Refusal::not_found(&ACCOUNTS, name))?;
+    let Context {
+        cluster, namespace, ..
+    } = context;
+    let name = balancer
+        .label(GROUP_LABEL)
+        .ok_or_else(|| Refusal::forbidden("LB has no owning service group label"))?;
+    let group: Group = cluster
+        .get(&GROUPS, namespace, name)
+        .await?
+        .ok_or_else(|| Refusal::not_found(&GROUPS, name))?;
+    let name = group
+        .metadata
+        .label(ACCOUNT_LABEL)
+        .ok_or_else(|| Refusal::forbidden("LBSG has no owning account label"))?;
+    cluster
+        .get::<IgnoredAny>(&ACCOUNTS, namespace, name)
+        .await?
+        .ok_or_else(|| Refusal::not_found(&ACCOUNTS, name))?;
     Ok(group)
 }
 

@@ -46,19 +46,34 @@ impl Users {
     pub(super) async fn of(subnet: &Object<Spec>, context: &Context<'_>) -> Result<Self, Refusal> {
         let name = subnet.metadata.name.as_str();
         let consumer = async {
-            match subnet.spec.consumer.as_ref().and_then(|consumer| Some((consumer, consumer.group_version()?))) {
+            match subnet
+                .spec
+                .consumer
+                .as_ref()
+                .and_then(|consumer| Some((consumer, consumer.group_version()?)))
+            {
                 Some((consumer, version)) => {
-                    context.cluster.presence(version, &consumer.kind, context.namespace, &consumer.name).await
+                    context
+                        .cluster
+                        .presence(version, &consumer.kind, context.namespace, &consumer.name)
+                        .await
                 }
                 None => Ok(Presence::Absent),
             }
         };
         let (consumer, subnets, ips) = tokio::join!(
             consumer,
-            any_finished(context, &SUBNETS, |child: &ChildSubnetSpec| child.parent_subnet.name() == name),
+            any_finished(context, &SUBNETS, |child: &ChildSubnetSpec| child
+                .parent_subnet
+                .name()
+                == name),
             any_finished(context, &IPS, |child: &IpSpec| child.subnet.name() == name),
         );
-        Ok(Self { consumer, finished_subnets: subnets?, finished_ips: ips? })
+        Ok(Self {
+            consumer,
+            finished_subnets: subnets?,
+            finished_ips: ips?,
+        })
     }
 }
 
@@ -72,5 +87,10 @@ async fn any_finished<Spec: DeserializeOwned + Default>(
         .cluster
         .any(resource, context.namespace, blocks)
         .await
-        .map_err(|error| Refusal::forbidden(format_args!("unable to get connected child {}: {error}", resource.plural)))
+        .map_err(|error| {
+            Refusal::forbidden(format_args!(
+                "unable to get connected child {}: {error}",
+                resource.plural
+            ))
+        })
 }
