@@ -5,6 +5,7 @@ mod exec;
 mod hunt;
 mod init;
 mod reference;
+pub(crate) mod report;
 mod run;
 mod test;
 mod watch;

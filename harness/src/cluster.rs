@@ -1,5 +1,6 @@
 //! The backends. They differ in how they start and stop, how they reach the tap, and whether the cluster is ours.
 
+pub(crate) mod client;
 mod existing;
 #[cfg(feature = "k3s")]
 mod k3s;

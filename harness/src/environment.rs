@@ -1,5 +1,6 @@
 //! The only place that starts and stops things.
 
+pub(crate) mod install;
 use std::{
     io,
     path::PathBuf,
@@ -15,7 +16,7 @@ use crate::{
     api::{self, Access, Api, Impersonation, Request},
     cluster::{self, Cluster},
     input::Problems,
-    install::{self, Installer, Observed, Plan, Undo},
+    install::{Installer, Observed, Plan, Undo},
     object::Fields,
     pki::{self, Authority},
     process::Scratch,

@@ -25,53 +25,37 @@
 // The CLI uses parts of these modules that the library alone does not.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-// Each group uses only the groups above it.
-
-mod causes;
-mod config;
-mod event;
-mod input;
-mod manifest;
-mod object;
-mod scenario;
-mod transcript;
-mod yaml;
-
-mod binaries;
-mod pki;
-mod process;
-mod runtime;
-
-mod api;
 mod cluster;
-mod project;
-
-mod install;
-mod tap;
-mod webhook;
-
 mod environment;
-
+#[cfg(feature = "cli")]
+mod findings;
+mod hooks;
+mod host;
+mod k8s;
+mod library;
+mod project;
 mod runner;
-
-#[cfg(feature = "cli")]
-mod audit;
-mod check;
-#[cfg(feature = "cli")]
-mod coverage;
-#[cfg(feature = "cli")]
-mod finding;
-#[cfg(feature = "cli")]
-mod fuzz;
-mod snapshot;
+mod transcript;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod error;
-mod library;
+
 #[cfg(feature = "cli")]
-mod report;
+use {
+    cli::report,
+    findings::{audit, finding, fuzz},
+};
+use {
+    cluster::client as api,
+    environment::install,
+    hooks::{server as webhook, tap},
+    host::{binaries, causes, pki, process, runtime},
+    k8s::{object, yaml},
+    library::error,
+    project::{config, manifests as manifest, scenario, source as input},
+    runner::{coverage, event, snapshot, suite as check},
+};
 
 pub use config::Backend;
 pub use error::{Error, Result};

@@ -1,6 +1,7 @@
 //! The Rust front: environments for users' own tests.
 
 mod builder;
+pub(crate) mod error;
 mod namespace;
 mod step;
 #[cfg(feature = "suite")]

@@ -1,6 +1,10 @@
 //! A config with its manifests and scenarios, checked against each other.
 
+pub(crate) mod config;
+pub(crate) mod manifests;
 mod printer;
+pub(crate) mod scenario;
+pub(crate) mod source;
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -9,7 +13,7 @@ use crate::{
     input::Problems,
     manifest::{Hook, Manifests, Phase},
     object::{ADMISSION_GROUP, Fields},
-    scenario::{self, Scenario},
+    scenario::Scenario,
 };
 
 #[derive(Clone, Debug)]

@@ -1,8 +1,12 @@
 //! Runs scenarios against an environment.
 
+pub(crate) mod coverage;
+pub(crate) mod event;
 mod locate;
 mod request;
 mod session;
+pub(crate) mod snapshot;
+pub(crate) mod suite;
 
 use std::{
     sync::Arc,

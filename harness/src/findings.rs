@@ -1,0 +1,5 @@
+//! Looking for bugs.
+
+pub(crate) mod audit;
+pub(crate) mod finding;
+pub(crate) mod fuzz;

@@ -1,0 +1,4 @@
+//! The users' servers, and the way to them.
+
+pub(crate) mod server;
+pub(crate) mod tap;

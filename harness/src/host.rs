@@ -1,0 +1,7 @@
+//! This machine.
+
+pub(crate) mod binaries;
+pub(crate) mod causes;
+pub(crate) mod pki;
+pub(crate) mod process;
+pub(crate) mod runtime;

@@ -1,0 +1,4 @@
+//! Kubernetes' vocabulary.
+
+pub(crate) mod object;
+pub(crate) mod yaml;
