@@ -62,7 +62,7 @@ impl Error {
 pub(crate) type Serve = Box<dyn FnOnce(kube::Client) -> io::Result<(String, Task)> + Send>;
 
 #[derive(Default)]
-pub(crate) struct Extras {
+pub(crate) struct StartOptions {
     /// Stands behind the entry that is `in_process`.
     pub serve: Option<Serve>,
     /// Has the tap note each write of the webhooks' own.
@@ -70,7 +70,7 @@ pub(crate) struct Extras {
 }
 
 /// A cluster with the project installed and its webhooks ready.
-pub(crate) struct Running {
+pub(crate) struct Environment {
     pub project: Arc<Project>,
     pub tap: Arc<Tap>,
     pub installer: Installer,
@@ -95,13 +95,16 @@ pub(crate) struct Running {
     scratch: Scratch,
 }
 
-impl Running {
+impl Environment {
     /// Boxed, since this future is large and would be part of every caller's.
-    pub fn start(project: Arc<Project>, extras: Extras) -> BoxFuture<'static, Result<Self, Error>> {
-        Box::pin(Self::launch(project, extras))
+    pub fn start(
+        project: Arc<Project>,
+        options: StartOptions,
+    ) -> BoxFuture<'static, Result<Self, Error>> {
+        Box::pin(Self::launch(project, options))
     }
 
-    async fn launch(project: Arc<Project>, extras: Extras) -> Result<Self, Error> {
+    async fn launch(project: Arc<Project>, options: StartOptions) -> Result<Self, Error> {
         let start = Instant::now();
         pki::install_provider();
         let (scratch, authority, config) = (
@@ -173,7 +176,7 @@ impl Running {
             service: None,
             scratch,
         };
-        match running.guarded(running.install(&plan, extras)).await {
+        match running.guarded(running.install(&plan, options)).await {
             Ok(service) => running.service = service,
             Err(error) => {
                 running.stop().await;
@@ -187,10 +190,10 @@ impl Running {
     async fn install(
         &self,
         plan: &Plan,
-        Extras {
+        StartOptions {
             serve,
             observe_writes,
-        }: Extras,
+        }: StartOptions,
     ) -> Result<Option<Task>, Error> {
         self.installer.lay_foundation(plan, &self.cluster).await?;
         let mut observed = Vec::new();
@@ -377,7 +380,7 @@ async fn build(webhooks: &[Webhook]) -> Result<(), Error> {
     Ok(())
 }
 
-impl Drop for Running {
+impl Drop for Environment {
     /// Processes and folders go by themselves, but a shared cluster or a container has to be asked.
     fn drop(&mut self) {
         if !self.stopped.initialized() && self.cluster.is_complete() {

@@ -17,7 +17,7 @@ pub use self::{
 use crate::{
     Result,
     config::NamespaceTemplate,
-    environment::{self, Running},
+    environment::{self, Environment as RunningEnvironment},
     runtime, webhook,
 };
 
@@ -26,7 +26,7 @@ use crate::{
 /// Clones share it. It runs on threads of its own, so it outlives any one test's runtime. It stops with the last
 /// clone, and at the latest with the process, however that ends.
 #[derive(Clone)]
-pub struct Environment(Arc<Running>);
+pub struct Environment(Arc<RunningEnvironment>);
 
 impl Environment {
     /// Starts from nothing: no manifests, no webhook, the `local` backend.
@@ -94,7 +94,7 @@ impl Environment {
 /// One process of a webhook, for tests of crashes and restarts.
 #[derive(Clone)]
 pub struct Replica {
-    environment: Arc<Running>,
+    environment: Arc<RunningEnvironment>,
     webhook: usize,
     index: usize,
 }

@@ -15,8 +15,8 @@ use std::{
 
 pub(crate) use self::{locate::Located, session::Session};
 use crate::{
-    config::word,
-    environment::{Error, Running},
+    config::serde_name,
+    environment::{Environment, Error},
     input::{Place, Problem},
     install,
     runtime::{Poll, lock},
@@ -68,13 +68,13 @@ pub(crate) enum Turn<'a> {
 }
 
 /// Whether it says so, or writes outside its namespace.
-pub(crate) fn runs_alone(environment: &Running, scenario: &Scenario) -> bool {
+pub(crate) fn runs_alone(environment: &Environment, scenario: &Scenario) -> bool {
     let discovery = environment.installer.discovery();
     scenario.serial || locate::writes_outside(&discovery, scenario)
 }
 
 /// Why it cannot run here, if it cannot.
-pub(crate) fn obstacle(environment: &Running, scenario: &Scenario) -> Option<&'static str> {
+pub(crate) fn obstacle(environment: &Environment, scenario: &Scenario) -> Option<&'static str> {
     let needs_tap = scenario
         .all_steps()
         .any(|step| step.action.bypass || step.action.fault.is_some());
@@ -84,7 +84,7 @@ pub(crate) fn obstacle(environment: &Running, scenario: &Scenario) -> Option<&'s
 
 /// Gives `work` a fresh namespace when it is the scenario's turn, and takes back what others could notice.
 pub(crate) async fn in_turn<T>(
-    environment: &Arc<Running>,
+    environment: &Arc<Environment>,
     scenario: &Scenario,
     work: impl AsyncFnOnce(&mut Session) -> Result<T, Error>,
 ) -> Result<T, Error> {
@@ -139,7 +139,7 @@ pub(crate) async fn play(session: &mut Session, scenario: &Scenario) -> Result<R
                 }
                 (title, unmet)
             }
-            Err(StepError::Mistake(mistake)) => (word(step.action.verb), Some(mistake)),
+            Err(StepError::Mistake(mistake)) => (serde_name(step.action.verb), Some(mistake)),
             Err(StepError::Environment(error)) => return Err(error),
         };
         if let Some(unmet) = unmet {

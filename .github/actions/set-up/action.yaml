@@ -20,4 +20,4 @@ runs:
     - uses: actions/cache@v4
       with:
         path: ~/.cache/admitkit
-        key: admitkit-${{ runner.os }}-${{ inputs.kubernetes }}-${{ hashFiles('harness/src/binaries/pins.txt') }}
+        key: admitkit-${{ runner.os }}-${{ inputs.kubernetes }}-${{ hashFiles('harness/src/host/binaries/pins.txt') }}

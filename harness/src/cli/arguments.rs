@@ -65,11 +65,11 @@ pub enum Command {
     /// Writes admitkit.yaml and first scenarios from what this folder holds
     Init,
     /// Looks for the classic webhook bugs, by varying the scenarios' own requests
-    Audit(Hunt),
+    Audit(FindingArgs),
     /// Sends objects generated from the schemas, and shrinks each failure to a scenario
     Fuzz {
         #[command(flatten)]
-        hunt: Hunt,
+        hunt: FindingArgs,
         /// Repeats an earlier run
         #[arg(long, value_name = "N")]
         seed: Option<u64>,
@@ -131,7 +131,7 @@ pub struct Test {
 }
 
 #[derive(Args)]
-pub struct Hunt {
+pub struct FindingArgs {
     #[command(flatten)]
     pub selection: Selection,
     /// Where the scenarios that reproduce findings go, in place of `findings` beside the config

@@ -13,7 +13,7 @@ use crate::{
     api::{self, Reply, Request},
     binaries::{self, Tool},
     cluster,
-    environment::{Error, Extras, Running},
+    environment::{Environment, Error, StartOptions},
     input::Place,
     object::Fields,
     process::{Group, Janitor},
@@ -39,7 +39,7 @@ pub async fn exec(
         let kubectl = binaries::find(Tool::Kubectl, project.config.kubernetes);
         let (kubectl, environment) = tokio::join!(
             kubectl,
-            Running::start(Arc::new(project), Extras::default())
+            Environment::start(Arc::new(project), StartOptions::default())
         );
         let kubectl = match kubectl {
             // The user's own assets need not have one.
@@ -77,7 +77,7 @@ pub async fn exec(
 }
 
 async fn run(
-    environment: &Running,
+    environment: &Environment,
     kubectl: Option<&Path>,
     words: &[OsString],
     signals: &mut Signals,
@@ -137,7 +137,7 @@ async fn run(
 }
 
 /// Gives each namespace its default account, where no controller does.
-async fn keep_accounts(environment: &Running) -> Result<(), api::Error> {
+async fn keep_accounts(environment: &Environment) -> Result<(), api::Error> {
     let mut known = HashSet::new();
     while !environment.cluster.is_complete() && !environment.project.config.controllers {
         let list = Request {

@@ -8,13 +8,13 @@ use std::{
 
 use super::{
     Exit,
-    arguments::{Cluster, Hunt},
+    arguments::{Cluster, FindingArgs},
     run::{self, Events, Work},
 };
 use crate::{
     audit::{Audit, CHECKS, obstacle},
-    config::{Waiver, word},
-    environment::{Error, Extras, Running},
+    config::{Waiver, serde_name},
+    environment::{Environment, Error, StartOptions},
     event::{Case, End, Event, Status},
     fuzz::{Fuzzer, Tally, Target},
     input::Problems,
@@ -40,7 +40,7 @@ struct Fuzzing {
 
 async fn prepare(
     cluster: &Cluster,
-    options: &Hunt,
+    options: &FindingArgs,
     needs_scenarios: bool,
 ) -> Result<(Project, Vec<Scenario>, Reporter, PathBuf), Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
@@ -73,14 +73,14 @@ async fn prepare(
     Ok((project, scenarios, reporter, out))
 }
 
-pub async fn audit(cluster: &Cluster, options: &Hunt) -> Result<Exit, Exit> {
+pub async fn audit(cluster: &Cluster, options: &FindingArgs) -> Result<Exit, Exit> {
     let (project, scenarios, reporter, out) = prepare(cluster, options, true).await?;
     run::on_each_version(cluster, project, reporter, &Auditing { scenarios, out }).await
 }
 
 pub async fn fuzz(
     cluster: &Cluster,
-    options: &Hunt,
+    options: &FindingArgs,
     seed: Option<u64>,
     cases: usize,
 ) -> Result<Exit, Exit> {
@@ -120,14 +120,14 @@ impl Work for Auditing {
         ("check", CHECKS.len())
     }
 
-    fn extras(&self) -> Extras {
-        Extras {
+    fn options(&self) -> StartOptions {
+        StartOptions {
             observe_writes: true,
-            ..Extras::default()
+            ..StartOptions::default()
         }
     }
 
-    async fn run(&self, environment: &Arc<Running>, events: &Events) -> Result<End, Error> {
+    async fn run(&self, environment: &Arc<Environment>, events: &Events) -> Result<End, Error> {
         let (project, mut pace) = (&environment.project, pacer(events));
         let progress =
             |done| pace(&|| format!("{done} of {} scenarios varied", self.scenarios.len()));
@@ -176,7 +176,7 @@ impl Work for Auditing {
                     None => (Status::Skipped, obstacle(check).to_owned()),
                 };
                 cases.push(Case {
-                    id: word(check),
+                    id: serde_name(check),
                     file: project.config.place.file().to_owned(),
                     status,
                     note: Some(note),
@@ -190,7 +190,9 @@ impl Work for Auditing {
         let unused = waivers
             .iter()
             .filter(|(_, is_used)| !is_used)
-            .map(|(waiver, _)| format!("the waiver of {} covers nothing", word(waiver.check)));
+            .map(|(waiver, _)| {
+                format!("the waiver of {} covers nothing", serde_name(waiver.check))
+            });
         let incomplete = incomplete.iter().map(|id| {
             format!("{id} does not meet its own `expect`, so its later steps were not varied")
         });
@@ -221,7 +223,7 @@ impl Work for Fuzzing {
         ("result", 0)
     }
 
-    async fn run(&self, environment: &Arc<Running>, events: &Events) -> Result<End, Error> {
+    async fn run(&self, environment: &Arc<Environment>, events: &Events) -> Result<End, Error> {
         let project = &environment.project;
         let mut fuzzer = Fuzzer::new(Target::all(environment, &self.scenarios).await?, self.seed);
         if fuzzer.targets.is_empty() {

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     causes::causes,
-    config::word,
-    environment::{Error, Extras, Running},
+    config::serde_name,
+    environment::{Environment, Error, StartOptions},
     event::{End, Event, Start},
     input::{Place, Problem, Problems},
     object::Fields,
@@ -98,10 +98,10 @@ pub(super) trait Work {
     /// What its cases are called, and how many there are.
     fn cases(&self) -> (&'static str, usize);
 
-    async fn run(&self, environment: &Arc<Running>, events: &Events) -> Result<End, Error>;
+    async fn run(&self, environment: &Arc<Environment>, events: &Events) -> Result<End, Error>;
 
-    fn extras(&self) -> Extras {
-        Extras::default()
+    fn options(&self) -> StartOptions {
+        StartOptions::default()
     }
 }
 
@@ -120,7 +120,7 @@ pub(super) async fn on_each_version(
         reporter.begin(kubernetes.to_string());
         exit = exit.max(
             on(
-                Running::start(Arc::new(project), work.extras()).await,
+                Environment::start(Arc::new(project), work.options()).await,
                 &mut reporter,
                 work,
             )
@@ -133,7 +133,7 @@ pub(super) async fn on_each_version(
 
 /// Does the work in an environment that may have failed to start, and stops it.
 pub(super) async fn on(
-    started: Result<Running, Error>,
+    started: Result<Environment, Error>,
     reporter: &mut Reporter,
     work: &impl Work,
 ) -> Exit {
@@ -177,7 +177,7 @@ pub(super) async fn on(
     exit
 }
 
-fn start(environment: &Running, work: &impl Work) -> Start {
+fn start(environment: &Environment, work: &impl Work) -> Start {
     let Project {
         config, manifests, ..
     } = &*environment.project;
@@ -196,7 +196,7 @@ fn start(environment: &Running, work: &impl Work) -> Start {
             .version
             .trim_start_matches('v')
             .to_owned(),
-        word(config.backend),
+        serde_name(config.backend),
     );
     Start {
         kubernetes,

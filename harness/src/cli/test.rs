@@ -15,7 +15,7 @@ use super::{
 use crate::{
     check::check,
     coverage::{Coverage, dead_rules},
-    environment::{Error, Running},
+    environment::{Environment, Error},
     event::{Case, End, Event, Status},
     input::{Problem, shown},
     project::Project,
@@ -85,7 +85,7 @@ impl Work for Suite<'_> {
         ("scenario", self.chosen.len())
     }
 
-    async fn run(&self, environment: &Arc<Running>, events: &Events) -> Result<End, Error> {
+    async fn run(&self, environment: &Arc<Environment>, events: &Events) -> Result<End, Error> {
         let project = &environment.project;
         let snapshots = Snapshots::new(
             &project.config,

@@ -12,7 +12,7 @@ use super::{
     test::Suite,
 };
 use crate::{
-    environment::{Error, Extras, Running},
+    environment::{Environment, Error, StartOptions},
     input::{Place, Problems},
     project::Project,
     report::{Reporter, say},
@@ -22,19 +22,19 @@ use crate::{
 /// An environment that is starting or waiting, and what it was made from.
 struct Spare {
     project: Arc<Project>,
-    started: Task<Result<Running, Error>>,
+    started: Task<Result<Environment, Error>>,
 }
 
 impl Spare {
     fn start(project: Arc<Project>) -> Self {
         Self {
-            started: Task::spawn(Running::start(project.clone(), Extras::default())),
+            started: Task::spawn(Environment::start(project.clone(), StartOptions::default())),
             project,
         }
     }
 
     /// The environment for `project`. With `rebuild`, its webhooks' sources may have changed since it started.
-    async fn take(self, project: &Arc<Project>, rebuild: bool) -> Result<Running, Error> {
+    async fn take(self, project: &Arc<Project>, rebuild: bool) -> Result<Environment, Error> {
         let is_same = Arc::ptr_eq(&self.project, project) || self.project.is_same_as(project);
         match self.started.join().await {
             Ok(environment) if is_same => {
@@ -48,7 +48,7 @@ impl Spare {
             Ok(outdated) => _ = outdated.stop().await,
             Err(_) => {}
         }
-        Running::start(project.clone(), Extras::default()).await
+        Environment::start(project.clone(), StartOptions::default()).await
     }
 }
 
@@ -125,7 +125,7 @@ async fn run_once(
     let began = std::time::Instant::now();
     let mut started = match spare.take() {
         Some(spare) => spare.take(&project, rebuild).await,
-        None => Running::start(project.clone(), Extras::default()).await,
+        None => Environment::start(project.clone(), StartOptions::default()).await,
     };
     if let Ok(environment) = &mut started {
         environment.startup = began.elapsed();

@@ -82,7 +82,7 @@ pub(crate) struct Installer {
     pub unserved: Mutex<Vec<String>>,
 }
 
-async fn each<T, F: Future<Output = Result<(), Error>>>(
+async fn try_each_concurrently<T, F: Future<Output = Result<(), Error>>>(
     items: impl IntoIterator<Item = T>,
     work: impl FnMut(T) -> F,
 ) -> Result<(), Error> {
@@ -193,7 +193,7 @@ impl Installer {
                 .iter()
                 .chain(&plan.converted_fixtures)
                 .map(|fixture| &fixture.value);
-            each(
+            try_each_concurrently(
                 fixtures.filter(|fixture| self.is_parameter(fixture)),
                 |fixture| self.prove_parameter(fixture),
             )
@@ -233,7 +233,7 @@ impl Installer {
     }
 
     async fn put_all(&self, documents: &[Document]) -> Result<(), Error> {
-        each(documents, |document| async move {
+        try_each_concurrently(documents, |document| async move {
             self.put(document).await.map(drop)
         })
         .await

@@ -19,9 +19,9 @@ use std::{
 
 pub(crate) use self::explanation::{explanation, obstacle};
 use crate::{
-    config::{Check, word},
-    environment::{Error, Running},
-    finding::{self, Finding, breakage, continued, expecting, unless_mistaken},
+    config::{Check, serde_name},
+    environment::{Environment, Error},
+    finding::{self, Finding, breakage, continued, expecting, skip_if_invalid},
     object::Fields,
     runner::{self, Session},
     scenario::{Action, Expect, Outcome, Scenario, Step, Verb},
@@ -67,7 +67,7 @@ struct Probe<'a> {
 
 impl Audit {
     pub async fn run(
-        environment: &Arc<Running>,
+        environment: &Arc<Environment>,
         scenarios: &[Scenario],
         mut progress: impl FnMut(usize),
     ) -> Result<Self, Error> {
@@ -110,7 +110,7 @@ impl Audit {
             if is_varied {
                 probe.before(step).await?;
             }
-            let played = unless_mistaken(runner::play_step(probe.session, step).await)?;
+            let played = skip_if_invalid(runner::play_step(probe.session, step).await)?;
             is_on_course = matches!(played, Some((_, None)));
             if let Some((record, None)) = played.filter(|_| is_varied && !step.action.dry_run) {
                 probe.index += 1;
@@ -143,7 +143,7 @@ impl Audit {
         {
             return None;
         }
-        let (name, culprit) = (word(check), culprit.to_owned());
+        let (name, culprit) = (serde_name(check), culprit.to_owned());
         let finding = Finding {
             name,
             culprit,
@@ -257,7 +257,7 @@ impl Probe<'_> {
 
     /// None for a request that cannot be made. A webhook that it kills is started again.
     async fn dry_run(&mut self, action: &Action) -> Result<Option<Record>, Error> {
-        let record = unless_mistaken(
+        let record = skip_if_invalid(
             self.session
                 .perform(
                     &Action {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::{
     pointer::{edited, excerpt, nodes},
-    replay::{keeping, replay, second_pass},
+    replay::{replay, second_pass, step_expecting_unchanged},
     shrink::minimise,
 };
 use crate::{
@@ -197,7 +197,7 @@ pub(crate) async fn set_up(
 }
 
 /// None for a request that cannot be made.
-pub(crate) fn unless_mistaken<T>(result: Result<T, StepError>) -> Result<Option<T>, Error> {
+pub(crate) fn skip_if_invalid<T>(result: Result<T, StepError>) -> Result<Option<T>, Error> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(StepError::Mistake(_)) => Ok(None),

@@ -17,10 +17,10 @@ pub(crate) use self::target::Target;
 use crate::{
     audit,
     config::Check,
-    environment::{Error, Running},
+    environment::{Environment, Error},
     finding::{
-        self, Finding, breakage, continued, expecting, keeping, second_pass, set_up,
-        unless_mistaken,
+        self, Finding, breakage, continued, expecting, second_pass, set_up, skip_if_invalid,
+        step_expecting_unchanged,
     },
     object::Fields,
     runner::{self, Session},
@@ -92,7 +92,7 @@ impl Fuzzer {
 
     pub async fn run(
         &mut self,
-        environment: &Arc<Running>,
+        environment: &Arc<Environment>,
         cases: usize,
         mut progress: impl FnMut(&Self),
     ) -> Result<(), Error> {
@@ -137,7 +137,7 @@ impl Fuzzer {
                 bypass: true,
                 ..Action::on(Verb::Create, Subject::Object(generator.stored(number)))
             };
-            let record = unless_mistaken(session.perform(&store, None).await)?;
+            let record = skip_if_invalid(session.perform(&store, None).await)?;
             stored.extend(
                 record
                     .and_then(|record| record.object)
@@ -150,7 +150,7 @@ impl Fuzzer {
             bypass: true,
             ..Action::on(Verb::Create, Subject::Object(generator.stored(STORED)))
         };
-        unless_mistaken(session.perform(&first, None).await)?;
+        skip_if_invalid(session.perform(&first, None).await)?;
 
         let session = &*session;
         let cases = std::iter::repeat_with(|| generator.case(&stored))
@@ -158,7 +158,7 @@ impl Fuzzer {
             .map(async |(action, stored)| {
                 let current = stored.map(|(_, current): &(Action, Value)| current.clone());
                 let Some(record) =
-                    unless_mistaken(session.rehearse(&action, current.clone()).await)?
+                    skip_if_invalid(session.rehearse(&action, current.clone()).await)?
                 else {
                     return Ok::<_, Error>(None);
                 };
@@ -197,7 +197,7 @@ impl Fuzzer {
 
     async fn shrink(
         &mut self,
-        environment: &Arc<Running>,
+        environment: &Arc<Environment>,
         index: usize,
         failures: Vec<(Failure, Scenario)>,
     ) -> Result<(), Error> {
@@ -272,7 +272,7 @@ async fn examine(
         }
         (None, Some(call))
             if matches!(record.outcome, Outcome::Invalid | Outcome::Failed)
-                && !record.is_beside_the_point() =>
+                && !record.is_unrelated_refusal() =>
         {
             let fields = record.fields.first().map_or("the result", |field| {
                 field.split('[').next().unwrap_or(field)
@@ -290,7 +290,7 @@ async fn examine(
     };
     if let Some((symptom, explanation)) = suspicion {
         // Mutating hooks run before the schema is checked, so only a valid object counts against them.
-        let unhooked = unless_mistaken(
+        let unhooked = skip_if_invalid(
             session
                 .rehearse(
                     &Action {
@@ -329,7 +329,7 @@ async fn examine(
                 again.object().kind(),
                 general.join("/")
             );
-            let step = keeping(session, &action, &again, &pointer);
+            let step = step_expecting_unchanged(session, &action, &again, &pointer);
             return Ok(Some(Failure {
                 symptom: ("idempotence", call.hook.clone(), evidence),
                 explanation: audit::explanation(Check::Idempotence, false),

@@ -15,7 +15,7 @@ use tokio::process::Command;
 pub(crate) use self::replica::{Replica, no_proxy};
 use crate::{
     api::Access,
-    config::{Config, Entry},
+    config::{Config, WebhookConfig},
     input::Text,
     manifest::Hook,
     pki::Authority,
@@ -47,7 +47,7 @@ pub(crate) enum Error {
 }
 
 pub(crate) struct Webhook {
-    pub entry: Entry,
+    pub entry: WebhookConfig,
     pub upstream: Arc<Upstream>,
     pub replicas: Vec<Replica>,
     /// The names that its certificate is for.

@@ -15,8 +15,8 @@ use tokio::sync::OnceCell;
 use super::Environment;
 use crate::{
     Backend, Result,
-    config::{Config, Entry, Mask, Printer},
-    environment::{Extras, Running, Serve},
+    config::{Config, ManifestCommand, Mask, WebhookConfig},
+    environment::{Environment as RunningEnvironment, Serve, StartOptions},
     input::{Problems, Text, TextOr},
     project::Project,
     runtime::{self, lock},
@@ -56,7 +56,7 @@ impl Builder {
 
     /// Adds the manifests that a command prints.
     pub fn manifests_from(mut self, command: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.config.manifests.0.push(TextOr::Long(Printer {
+        self.config.manifests.0.push(TextOr::Long(ManifestCommand {
             command: words(command),
         }));
         self
@@ -102,8 +102,8 @@ impl Builder {
     }
 
     /// The one webhook that the next settings are about.
-    fn entry(&mut self) -> &mut Entry {
-        self.config.webhooks.resize_with(1, Entry::default);
+    fn entry(&mut self) -> &mut WebhookConfig {
+        self.config.webhooks.resize_with(1, WebhookConfig::default);
         &mut self.config.webhooks[0]
     }
 
@@ -138,10 +138,10 @@ impl Builder {
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         let service_account = self.entry().service_account.take();
-        *self.entry() = Entry {
+        *self.entry() = WebhookConfig {
             in_process: true,
             service_account,
-            ..Entry::default()
+            ..WebhookConfig::default()
         };
         self.serve = Some(Box::new(|client| tap::serve_plain(service(client))));
         self
@@ -158,11 +158,11 @@ impl Builder {
             let project = Project::new(config, &mut problems);
             let project = Arc::new(problems.or(project)?);
             Ok(Environment(Arc::new(
-                Running::start(
+                RunningEnvironment::start(
                     project,
-                    Extras {
+                    StartOptions {
                         serve,
-                        ..Extras::default()
+                        ..StartOptions::default()
                     },
                 )
                 .await?,

@@ -10,7 +10,7 @@ use super::Step;
 use crate::{
     Fault, Result,
     config::NamespaceTemplate,
-    environment::{Error, Running},
+    environment::{Environment as RunningEnvironment, Error},
     input::Place,
     manifest,
     object::strip_server_metadata,
@@ -47,7 +47,7 @@ fn place() -> Place {
 
 impl Namespace {
     pub(super) async fn open(
-        environment: Arc<Running>,
+        environment: Arc<RunningEnvironment>,
         template: NamespaceTemplate,
     ) -> Result<Self> {
         let open = async move {

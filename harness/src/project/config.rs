@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::{
     mask::Mask,
     version::Version,
-    webhook::{Entry, fill},
+    webhook::{WebhookConfig, fill},
 };
 use crate::input::{self, Document, OneOrMany, Place, Problem, Problems, Text, TextOr};
 
@@ -46,7 +46,7 @@ pub(crate) struct Config {
     /// `Kind` or `Kind/name` to leave out.
     pub exclude: Vec<String>,
     /// The servers behind the registrations.
-    pub webhooks: Vec<Entry>,
+    pub webhooks: Vec<WebhookConfig>,
     /// The folder of scenarios.
     pub scenarios: PathBuf,
     /// The folder of snapshots.
@@ -79,11 +79,11 @@ pub enum Backend {
     Existing,
 }
 
-pub(crate) type ManifestSource = TextOr<PathBuf, Printer>;
+pub(crate) type ManifestSource = TextOr<PathBuf, ManifestCommand>;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Printer {
+pub(crate) struct ManifestCommand {
     /// A program that prints manifests, and its arguments.
     pub command: Vec<Text>,
 }
@@ -241,7 +241,7 @@ impl Config {
 }
 
 /// The word that stands for a plain enum's value in files and output.
-pub(crate) fn word(value: impl Serialize) -> String {
+pub(crate) fn serde_name(value: impl Serialize) -> String {
     serde_json::to_value(value)
         .ok()
         .and_then(|value| value.as_str().map(str::to_owned))

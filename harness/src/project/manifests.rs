@@ -8,7 +8,7 @@ use serde_json::Value;
 
 pub(crate) use self::hook::{Hook, Phase, Rule, hooks_of};
 use crate::{
-    config::{Config, Printer},
+    config::{Config, ManifestCommand},
     input::{self, Document, Place, Problem, Problems, TextOr},
     object::{self, Fields},
 };
@@ -39,7 +39,7 @@ impl Manifests {
     /// `print` runs a command, and reads what it prints.
     pub fn load(
         config: &Config,
-        print: impl Fn(&Printer, &Place) -> Result<Vec<Document>, Problem>,
+        print: impl Fn(&ManifestCommand, &Place) -> Result<Vec<Document>, Problem>,
         problems: &mut Problems,
     ) -> Self {
         let mut documents = Vec::new();

@@ -7,13 +7,13 @@ use std::{
 };
 
 use crate::{
-    config::Printer,
+    config::ManifestCommand,
     input::{self, Document, LARGEST_FILE, Place, Problem},
     process::{Group, Janitor, program_path},
 };
 
 pub fn print(
-    Printer { command }: &Printer,
+    ManifestCommand { command }: &ManifestCommand,
     root: &Path,
     place: &Place,
 ) -> Result<Vec<Document>, Problem> {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::{
     api::Discovery,
-    config::word,
-    event::Reach,
+    config::serde_name,
+    event::CoverageRow,
     manifest::{Phase, Rule},
     object::Fields,
     project::Project,
@@ -19,7 +19,7 @@ const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 const POLICY: &str = "policy";
 
 /// By name, role and the operation's place in `OPERATIONS`.
-pub(crate) struct Coverage(BTreeMap<(String, String, usize), Reach>);
+pub(crate) struct Coverage(BTreeMap<(String, String, usize), CoverageRow>);
 
 /// Each hook and policy, with its role and rules.
 pub(crate) fn deciders(project: &Project) -> Vec<(&str, String, Vec<Rule>)> {
@@ -41,7 +41,13 @@ pub(crate) fn deciders(project: &Project) -> Vec<(&str, String, Vec<Rule>)> {
         .filter(|object| object.is_policy())
         .map(|p| (p.name(), POLICY.to_owned(), rules(p)));
     hooks
-        .map(|hook| (hook.name.as_str(), word(hook.phase), hook.rules.clone()))
+        .map(|hook| {
+            (
+                hook.name.as_str(),
+                serde_name(hook.phase),
+                hook.rules.clone(),
+            )
+        })
         .chain(policies)
         .collect()
 }
@@ -57,11 +63,11 @@ impl Coverage {
                 if rules.iter().any(|rule| {
                     is_named(rule) || (operation != "CONNECT" && rule.has_operation(operation))
                 }) {
-                    let row = Reach {
+                    let row = CoverageRow {
                         name: name.to_owned(),
                         role: role.clone(),
                         operation: operation.to_lowercase(),
-                        ..Reach::default()
+                        ..CoverageRow::default()
                     };
                     rows.insert((name.to_owned(), role.clone(), index), row);
                 }
@@ -70,7 +76,7 @@ impl Coverage {
         Self(rows)
     }
 
-    fn row(&mut self, name: &str, role: String, operation: &str) -> Option<&mut Reach> {
+    fn row(&mut self, name: &str, role: String, operation: &str) -> Option<&mut CoverageRow> {
         self.0.get_mut(&(
             name.to_owned(),
             role,
@@ -81,7 +87,7 @@ impl Coverage {
     pub fn add(&mut self, record: &Record) {
         for call in &record.calls {
             match (
-                self.row(&call.hook, word(call.phase), call.operation()),
+                self.row(&call.hook, serde_name(call.phase), call.operation()),
                 &call.verdict,
             ) {
                 (Some(row), Verdict::Allowed) if call.patched.is_some() => row.changed += 1,
@@ -115,19 +121,22 @@ impl Coverage {
         }
     }
 
-    pub fn rows(self) -> Vec<Reach> {
-        let gap = |row: &Reach| match (row.role.as_str(), row.allowed, row.changed, row.denied) {
-            (POLICY, .., 0) => Some("never denied or warned"),
-            (POLICY, ..) => None,
-            (_, 0, 0, 0) => Some("never called"),
-            (_, 0, 0, _) => Some("never allowed"),
-            ("mutating", _, 0, _) if row.operation != "delete" => Some("never changed anything"),
-            ("validating", .., 0) => Some("never denied"),
-            _ => None,
-        };
+    pub fn rows(self) -> Vec<CoverageRow> {
+        let gap =
+            |row: &CoverageRow| match (row.role.as_str(), row.allowed, row.changed, row.denied) {
+                (POLICY, .., 0) => Some("never denied or warned"),
+                (POLICY, ..) => None,
+                (_, 0, 0, 0) => Some("never called"),
+                (_, 0, 0, _) => Some("never allowed"),
+                ("mutating", _, 0, _) if row.operation != "delete" => {
+                    Some("never changed anything")
+                }
+                ("validating", .., 0) => Some("never denied"),
+                _ => None,
+            };
         self.0
             .into_values()
-            .map(|row| Reach {
+            .map(|row| CoverageRow {
                 gap: gap(&row),
                 ..row
             })

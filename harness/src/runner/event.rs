@@ -72,7 +72,7 @@ pub(crate) enum Status {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct End {
     /// Empty unless every scenario ran.
-    pub coverage: Vec<Reach>,
+    pub coverage: Vec<CoverageRow>,
     /// Rules that can never match, and the like.
     pub warnings: Vec<String>,
     /// Why the environment could not start or went down.
@@ -81,7 +81,7 @@ pub(crate) struct End {
 
 /// How often one hook or policy gave each verdict for one operation.
 #[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Reach {
+pub(crate) struct CoverageRow {
     pub name: String,
     /// `mutating`, `validating` or `policy`.
     pub role: String,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{StepError, locate::Located};
 use crate::{
     api::{self, JSON, JSON_PATCH, MERGE_PATCH, Request},
-    config::word,
+    config::serde_name,
     object::Fields,
     scenario::{Action, Patch, Verb},
 };
@@ -159,7 +159,7 @@ pub fn options(action: &Action, located: &Located, own_namespace: &str) -> Vec<S
         action
             .fault
             .as_ref()
-            .map(|fault| format!("fault: {}", word(fault.with))),
+            .map(|fault| format!("fault: {}", serde_name(fault.with))),
     ]
     .into_iter()
     .flatten()

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     api::{self, Reply, Request},
     config::NamespaceTemplate,
-    environment::Running,
+    environment::Environment,
     input::Place,
     install::{self, Undo},
     object::{self, Fields},
@@ -33,7 +33,7 @@ use crate::{
 static NAMESPACES: AtomicU32 = AtomicU32::new(0);
 
 pub struct Session {
-    pub environment: Arc<Running>,
+    pub environment: Arc<Environment>,
     pub namespace: String,
     pub redactor: Redactor,
     /// Each named step's object.
@@ -48,7 +48,7 @@ pub struct Session {
 
 impl Session {
     pub async fn open(
-        environment: Arc<Running>,
+        environment: Arc<Environment>,
         template: &NamespaceTemplate,
     ) -> Result<Self, StepError> {
         let (config, installer) = (&environment.project.config, &environment.installer);
@@ -287,7 +287,7 @@ impl Session {
         located: &Located,
         current: Option<Value>,
     ) -> Result<Record, StepError> {
-        let Running {
+        let Environment {
             installer,
             tap,
             project,

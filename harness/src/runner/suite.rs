@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    environment::{Error, Running},
+    environment::{Environment, Error},
     event::{Case, Status},
     runner::{self, Run, Session},
     scenario::Scenario,
@@ -13,7 +13,7 @@ use crate::{
 
 /// `then` gets the result while the scenario's objects are still there.
 pub(crate) async fn check<T>(
-    environment: &Arc<Running>,
+    environment: &Arc<Environment>,
     snapshots: &Snapshots,
     scenario: &Scenario,
     then: impl AsyncFnOnce(Case, &str) -> T,

@@ -111,7 +111,7 @@ impl Record {
                 expect.outcome, self.outcome
             ));
         }
-        if (self.is_beside_the_point() || self.is_unreadable_unasked(expect))
+        if (self.is_unrelated_refusal() || self.is_unreadable_unasked(expect))
             && expect.code.is_none()
         {
             let code = self.code;

@@ -117,7 +117,7 @@ impl Record {
     }
 
     /// Whether the API server refused for a reason that is not about the object, such as a 404, a 409 or RBAC.
-    pub fn is_beside_the_point(&self) -> bool {
+    pub fn is_unrelated_refusal(&self) -> bool {
         let is_rbac = self.code == 403 && self.message.contains("forbidden: User \"");
         self.outcome == Outcome::Invalid && (is_rbac || !matches!(self.code, 400 | 403 | 413 | 422))
     }

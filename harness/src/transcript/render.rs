@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Call, Record, Verdict, diff};
 use crate::{
-    config::word,
+    config::serde_name,
     manifest::Phase,
     object::{self, Fields},
     scenario::{Outcome, Verb},
@@ -76,7 +76,7 @@ impl Record {
             format!(" ({})", self.options.join(", "))
         };
         quoted(
-            &format!("{} {}{options}", word(self.verb), self.subject),
+            &format!("{} {}{options}", serde_name(self.verb), self.subject),
             "",
         )
         .join(" ")

@@ -6,8 +6,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Run;
 use crate::{
-    config::word,
-    event::{Case, Reach, Status},
+    config::serde_name,
+    event::{Case, CoverageRow, Status},
     manifest::Phase,
     transcript::{Call, Record, Verdict},
 };
@@ -52,11 +52,11 @@ fn section(run: &Run) -> Markup {
     }
 }
 
-fn grid(rows: &[Reach]) -> Markup {
+fn grid(rows: &[CoverageRow]) -> Markup {
     let operations = ["create", "update", "delete", "connect"]
         .into_iter()
         .filter(|op| rows.iter().any(|row| row.operation == *op));
-    let counts = |row: &Reach| {
+    let counts = |row: &CoverageRow| {
         let counts = [
             (row.allowed, "allowed"),
             (row.changed, "changed"),
@@ -102,7 +102,7 @@ fn case(case: &Case) -> Markup {
     };
     html! {
         details.case open[matches!(case.status, Status::Failed | Status::Advice)] {
-            summary { span class={ "badge " (word(case.status)) } { (word(case.status)) } " " code { (case.id) } (time(case.duration)) }
+            summary { span class={ "badge " (serde_name(case.status)) } { (serde_name(case.status)) } " " code { (case.id) } (time(case.duration)) }
             @if !case.description.is_empty() { p { (case.description) } }
             @if let Some(note) = &case.note { p.muted { (note) } }
             @if let Some(failure) = &case.failure { pre.failure { (failure) } }
@@ -145,7 +145,7 @@ fn call(call: &Call) -> Markup {
     };
     html! {
         li class=(class) {
-            code { (call.hook) } " " span.muted { (word(call.phase)) } " " b { (verdict) } (time(call.duration))
+            code { (call.hook) } " " span.muted { (serde_name(call.phase)) } " " b { (verdict) } (time(call.duration))
             @if !text.is_empty() { pre { (text) } }
             @if !changes.is_empty() { (diff(changes.into_iter())) }
             @for lost in &call.lost { p.gap { code { (lost.path) } @if lost.pruned { " was pruned" } @else { " was overwritten" } } }

@@ -12,7 +12,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Error, Installer, each};
+use super::{Error, Installer, try_each_concurrently};
 use crate::{
     api::{self, Discovery, PATIENCE, Reply, Request},
     input::Document,
@@ -93,7 +93,7 @@ impl Installer {
             )
         });
         let ours = &Mutex::new(Vec::new());
-        each(&crds, |crd| async move {
+        try_each_concurrently(&crds, |crd| async move {
             let is_ours = self.put(crd).await?;
             lock(ours).extend(is_ours.then_some(&**crd));
             Ok(())
@@ -117,7 +117,7 @@ impl Installer {
             .max()
             .unwrap_or_default();
         established.retain(|crd| newest - crd.second < FRESH_SECONDS);
-        each(&established, |crd| self.backdate(crd)).await?;
+        try_each_concurrently(&established, |crd| self.backdate(crd)).await?;
         if let Some((path, patch)) = release {
             self.api.call(json_patch(&path, &patch)).await?;
         }
@@ -165,7 +165,7 @@ impl Installer {
     /// Waits until discovery lists each CRD and its storage answers, so that a webhook's first watch does too.
     pub(super) async fn await_crds(&self, crds: Vec<&Value>) -> Result<(), Error> {
         let lists = crds.iter().copied().filter_map(collection);
-        each(lists.collect::<Vec<_>>(), |list| async move {
+        try_each_concurrently(lists.collect::<Vec<_>>(), |list| async move {
             self.api
                 .until(&list, Request::get(&list).with("limit", "1"), Reply::is_ok)
                 .await?;

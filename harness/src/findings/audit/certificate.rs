@@ -7,7 +7,7 @@ use reqwest::tls::TlsInfo;
 use super::Audit;
 use crate::{
     config::Check,
-    environment::{Error, Running},
+    environment::{Environment, Error},
     runtime::Poll,
 };
 
@@ -38,7 +38,7 @@ async fn served(base: &str) -> Option<Vec<u8>> {
     )
 }
 
-pub async fn check(audit: &mut Audit, environment: &Running) -> Result<(), Error> {
+pub async fn check(audit: &mut Audit, environment: &Environment) -> Result<(), Error> {
     environment.revive().await?;
     for webhook in environment
         .webhooks

@@ -7,7 +7,7 @@ use crate::{
     config::Check,
     coverage::deciders,
     environment::Error,
-    finding::{continued, expecting, unless_mistaken},
+    finding::{continued, expecting, skip_if_invalid},
     object::Fields,
     runner::Located,
     scenario::{Action, Expect, NAMESPACE, Outcome, Patch, Step, Subject, Verb},
@@ -79,7 +79,7 @@ fn refusal<'a>(record: &'a Record, name: &str) -> Option<(&'a str, &'a str)> {
 }
 
 pub async fn delete(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> Result<(), Error> {
-    let Some(located) = unless_mistaken(probe.session.locate(action))?
+    let Some(located) = skip_if_invalid(probe.session.locate(action))?
         .filter(|located| is_checked(probe, located, "DELETE"))
     else {
         return Ok(());
@@ -158,7 +158,7 @@ pub async fn finalizer(
     action: &Action,
     denied: &Record,
 ) -> Result<(), Error> {
-    let located = unless_mistaken(probe.session.locate(action))?
+    let located = skip_if_invalid(probe.session.locate(action))?
         .filter(|located| is_checked(probe, located, "UPDATE"));
     let (Some(located), Some(mut object)) = (located, action.object().cloned()) else {
         return Ok(());
@@ -189,11 +189,11 @@ pub async fn finalizer(
         ..delete.clone()
     };
 
-    let stored = unless_mistaken(probe.session.perform(&store, None).await)?;
+    let stored = skip_if_invalid(probe.session.perform(&store, None).await)?;
     if stored.is_none_or(|record| record.outcome != Outcome::Allowed) {
         return Ok(());
     }
-    unless_mistaken(
+    skip_if_invalid(
         probe
             .session
             .perform(
@@ -206,7 +206,7 @@ pub async fn finalizer(
             .await,
     )?;
     let record = probe.dry_run(&release).await?;
-    unless_mistaken(
+    skip_if_invalid(
         probe
             .session
             .perform(

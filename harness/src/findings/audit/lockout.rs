@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Audit;
 use crate::{
     config::Check,
-    environment::{Error, Running},
+    environment::{Environment, Error},
     finding::expecting,
     manifest::{Hook, Manifests, Phase},
     object::{Fields, first_difference},
@@ -91,7 +91,7 @@ fn scenario(hook: &Hook, workload: &Value) -> Scenario {
     }
 }
 
-pub async fn check(audit: &mut Audit, environment: &Arc<Running>) -> Result<(), Error> {
+pub async fn check(audit: &mut Audit, environment: &Arc<Environment>) -> Result<(), Error> {
     let project = &environment.project;
     for hook in project
         .hooks

@@ -6,7 +6,7 @@ use super::Probe;
 use crate::{
     config::Check,
     environment::Error,
-    finding::{edited, excerpt, expecting, keeping, nodes, replay, second_pass},
+    finding::{edited, excerpt, expecting, nodes, replay, second_pass, step_expecting_unchanged},
     manifest::Phase,
     object::Fields,
     scenario::{Action, Expect, Outcome, Subject},
@@ -33,7 +33,7 @@ pub async fn idempotence(probe: &mut Probe<'_>, action: &Action, record: &Record
                 "In {}, a second pass changes {pointer}.",
                 probe.title(record)
             );
-            let step = keeping(probe.session, action, &again, &pointer);
+            let step = step_expecting_unchanged(probe.session, action, &again, &pointer);
             probe.report(Check::Idempotence, &call.hook, &evidence, vec![step]);
         }
     }
@@ -82,7 +82,7 @@ pub async fn unknown_fields(
             if answer.patched.as_ref().is_some_and(|patched| {
                 patched.pointer(&pointer).is_none() && patched.pointer(&parent).is_some()
             }) {
-                let step = keeping(probe.session, action, &answer, &pointer);
+                let step = step_expecting_unchanged(probe.session, action, &answer, &pointer);
                 let evidence = format!(
                     "In {}, a field that was added at {pointer} is removed.",
                     probe.title(record)

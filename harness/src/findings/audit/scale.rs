@@ -9,7 +9,7 @@ use super::{
 use crate::{
     config::Check,
     environment::Error,
-    finding::{expecting, unless_mistaken},
+    finding::{expecting, skip_if_invalid},
     object::Fields,
     scenario::{Action, Expect, Outcome, Patch, Verb},
     transcript::Verdict,
@@ -19,7 +19,7 @@ use crate::{
 const COUNTS: [i64; 6] = [0, 1, 2, 101, 10_000, i32::MAX as i64];
 
 pub async fn check(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> Result<(), Error> {
-    let Some(located) = unless_mistaken(probe.session.locate(action))? else {
+    let Some(located) = skip_if_invalid(probe.session.locate(action))? else {
         return Ok(());
     };
     let resource = &located.resource;

@@ -11,8 +11,8 @@ use std::{
 use super::{Audit, Probe};
 use crate::{
     config::Check,
-    environment::{Error, Running},
-    finding::{set_up, unless_mistaken},
+    environment::{Environment, Error},
+    finding::{set_up, skip_if_invalid},
     runner::{self, Session},
     scenario::{Action, Scenario},
     transcript::Record,
@@ -96,7 +96,7 @@ impl Suspect {
         tap.take_writes();
         tokio::time::sleep(QUIET).await;
         let record =
-            unless_mistaken(session.perform(&self.action, None).await)?.unwrap_or_default();
+            skip_if_invalid(session.perform(&self.action, None).await)?.unwrap_or_default();
         tokio::time::sleep(QUIET).await;
         let mut writes = tap.take_writes();
         writes.retain(|(_, write)| *write == self.write);
@@ -107,7 +107,7 @@ impl Suspect {
     }
 }
 
-pub async fn confirm(audit: &mut Audit, environment: &Arc<Running>) -> Result<(), Error> {
+pub async fn confirm(audit: &mut Audit, environment: &Arc<Environment>) -> Result<(), Error> {
     for suspect in std::mem::take(&mut audit.suspects) {
         let mut is_confirmed = !audit
             .findings

@@ -26,7 +26,12 @@ pub async fn second_pass(session: &Session, call: &Call) -> Option<(Call, String
 }
 
 /// The scenario step that sends a replayed call's object, and expects the value at `pointer` to stay.
-pub fn keeping(session: &Session, action: &Action, replayed: &Call, pointer: &str) -> Step {
+pub fn step_expecting_unchanged(
+    session: &Session,
+    action: &Action,
+    replayed: &Call,
+    pointer: &str,
+) -> Step {
     let object = portable(replayed.object(), session);
     let verb = if replayed.operation() == "CREATE" {
         Verb::Create

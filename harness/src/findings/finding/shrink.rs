@@ -5,9 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{edited, nodes, set_up, unless_mistaken};
+use super::{edited, nodes, set_up, skip_if_invalid};
 use crate::{
-    environment::{Error, Running},
+    environment::{Environment, Error},
     runner::{self, Session},
     scenario::{Action, Outcome, Scenario, Step, Subject},
     transcript::Verdict,
@@ -18,7 +18,10 @@ const SHRINK_TIME: Duration = Duration::from_secs(20);
 const NEVER_DROPPED: [&str; 3] = ["/apiVersion", "/kind", "/metadata"];
 
 /// How the scenario's last step, and only that, fails through the fault of a hook or policy.
-async fn symptom(environment: &Arc<Running>, scenario: &Scenario) -> Result<Option<String>, Error> {
+async fn symptom(
+    environment: &Arc<Environment>,
+    scenario: &Scenario,
+) -> Result<Option<String>, Error> {
     environment.revive().await?;
     let Some((last, earlier)) = scenario.steps.split_last() else {
         return Ok(None);
@@ -37,13 +40,13 @@ async fn symptom(environment: &Arc<Running>, scenario: &Scenario) -> Result<Opti
                 ..last.clone()
             };
             if !matches!(
-                unless_mistaken(runner::play_step(session, &unhooked).await)?,
+                skip_if_invalid(runner::play_step(session, &unhooked).await)?,
                 Some((_, None))
             ) {
                 return Ok(None);
             }
         }
-        let Some((record, Some(unmet))) = unless_mistaken(runner::play_step(session, last).await)?
+        let Some((record, Some(unmet))) = skip_if_invalid(runner::play_step(session, last).await)?
         else {
             return Ok(None);
         };
@@ -72,7 +75,7 @@ async fn symptom(environment: &Arc<Running>, scenario: &Scenario) -> Result<Opti
 
 /// The smallest scenario that fails as this one does, or none if it does not fail. Its last `essential` steps stay.
 pub async fn minimise(
-    environment: &Arc<Running>,
+    environment: &Arc<Environment>,
     mut best: Scenario,
     essential: usize,
 ) -> Result<Option<Scenario>, Error> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     api::{Reply, Request, Resource},
     coverage::deciders,
-    environment::{Error, Running},
+    environment::{Environment, Error},
     finding::continued,
     manifest::Rule,
     object::Fields,
@@ -37,7 +37,10 @@ pub struct Target {
 }
 
 impl Target {
-    pub async fn all(environment: &Running, scenarios: &[Scenario]) -> Result<Vec<Self>, Error> {
+    pub async fn all(
+        environment: &Environment,
+        scenarios: &[Scenario],
+    ) -> Result<Vec<Self>, Error> {
         let (project, discovery) = (&environment.project, environment.installer.discovery());
         let rules: Vec<_> = deciders(project)
             .into_iter()

@@ -11,7 +11,7 @@ use futures::future::OptionFuture;
 
 use super::{Error, Webhook, command};
 use crate::{
-    config::{Entry, fill},
+    config::{WebhookConfig, fill},
     process::{Child, Janitor, Port, Watch},
     runtime::{Poll, lock},
 };
@@ -35,7 +35,12 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn new(name: String, entry: &Entry, folder: &Path, index: usize) -> Result<Self, Error> {
+    pub fn new(
+        name: String,
+        entry: &WebhookConfig,
+        folder: &Path,
+        index: usize,
+    ) -> Result<Self, Error> {
         let temp_dir = folder.join(index.to_string());
         let mut replica = Self {
             name,

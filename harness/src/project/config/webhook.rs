@@ -25,7 +25,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(rename = "Webhook")]
-pub struct Entry {
+pub struct WebhookConfig {
     /// Builds the server, while the cluster starts.
     pub build: Vec<Text>,
     /// The server's program and arguments.
@@ -64,7 +64,7 @@ pub fn fill(text: &str, mut value: impl FnMut(&str) -> Option<String>) -> String
     PLACEHOLDER.replace_all(text, replace).into_owned()
 }
 
-impl Entry {
+impl WebhookConfig {
     pub fn replicas(&self) -> usize {
         self.replicas.map_or(1, NonZeroUsize::get)
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    config::Entry,
+    config::WebhookConfig,
     input::{Place, Problem},
     object::{Fields, MUTATING},
 };
@@ -149,10 +149,10 @@ impl Hook {
     }
 
     /// The index of the entry that stands for it.
-    pub fn entry(&self, entries: &[Entry]) -> Result<usize, Problem> {
+    pub fn entry(&self, entries: &[WebhookConfig]) -> Result<usize, Problem> {
         let aliases = self.aliases();
         let naming = |alias: Option<&String>| -> Vec<usize> {
-            let names = |entry: &Entry| {
+            let names = |entry: &WebhookConfig| {
                 alias.map_or(entry.service.0.is_empty(), |alias| {
                     entry.service.0.contains(alias)
                 })

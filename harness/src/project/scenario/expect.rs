@@ -25,7 +25,7 @@ pub enum Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::config::word(self))
+        f.write_str(&crate::config::serde_name(self))
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
     written::{Fields, FromFile, WrittenScenario, WrittenStep},
 };
 use crate::{
-    config::{Config, word},
+    config::{Config, serde_name},
     input::{self, Document, Place, Problem, Problems, TextOr},
     manifest,
     object::Fields as _,
@@ -212,14 +212,14 @@ impl Loader<'_> {
                 .help(format_args!("use {VERBS}"))
         })?;
         if let Some((other, _)) = verbs.next() {
-            let problem = place.at(word(other)).problem(format_args!(
+            let problem = place.at(serde_name(other)).problem(format_args!(
                 "this step has both `{}` and `{}`",
-                word(verb),
-                word(other)
+                serde_name(verb),
+                serde_name(other)
             ));
             return Err(problem.help("start each step with a dash"));
         }
-        let at_verb = place.at(word(verb));
+        let at_verb = place.at(serde_name(verb));
         let subject = match subject {
             TextOr::Short(kind) if verb == Verb::DeleteCollection => Subject::Named {
                 kind,

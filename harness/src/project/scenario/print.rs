@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Action, Patch, Scenario, Step, Subject};
-use crate::{config::word, yaml};
+use crate::{config::serde_name, yaml};
 
 pub fn to_yaml(scenario: &Scenario) -> String {
     let given = |Step { action, .. }: &Step| {
@@ -43,10 +43,10 @@ pub fn to_yaml(scenario: &Scenario) -> String {
         if expectation == json!({}) && expect.message.is_empty() {
             expectation = json!(expect.outcome);
         } else {
-            expectation[word(expect.outcome)] = json!(expect.message);
+            expectation[serde_name(expect.outcome)] = json!(expect.message);
         }
         let mut step = without_defaults(json!({
-            "name": name, word(verb): subject, "namespace": namespace, "selector": selector, "dryRun": dry_run,
+            "name": name, serde_name(verb): subject, "namespace": namespace, "selector": selector, "dryRun": dry_run,
             "subresource": subresource, "apiVersion": api_version, "as": user, "fault": fault, "settle": settle,
             "expect": expectation,
         }));
