@@ -35,8 +35,5 @@ fn policies_alone() {
 
 #[test]
 fn the_gadget_webhook_has_hooks_that_no_scenario_reaches() {
-    test("gadget")
-        .exits(0)
-        .says("1 passed")
-        .says("check.gadget.example.com (validating), delete: never called");
+    insta::assert_snapshot!(test("gadget").normalized());
 }
