@@ -2,6 +2,7 @@
 
 pub(crate) mod binaries;
 pub(crate) mod causes;
+pub(crate) mod logging;
 pub(crate) mod pki;
 pub(crate) mod process;
 pub(crate) mod runtime;
