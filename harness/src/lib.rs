@@ -42,10 +42,7 @@ mod transcript;
 pub mod cli;
 
 #[cfg(feature = "cli")]
-use {
-    cli::report,
-    findings::{audit, finding, fuzz},
-};
+use findings::{audit, finding};
 use {
     cluster::client as api,
     environment::install,

@@ -10,7 +10,7 @@ use std::{fs, io, path::PathBuf, str::FromStr};
 use serde::Serialize;
 
 use self::terminal::Terminal;
-pub(crate) use self::terminal::{complain, say};
+pub(crate) use self::terminal::{complain, print_document, say};
 use crate::{
     event::{Case, End, Event, Start, Status},
     input::{Place, Problem, shown},

@@ -5,8 +5,9 @@ use std::{path::Path, sync::Arc};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::{
-    Exit,
-    arguments::{Cluster, Selection},
+    arguments::{GlobalArgs, Selection},
+    exit::Exit,
+    report::Reporter,
 };
 use crate::{
     causes::causes,
@@ -16,7 +17,6 @@ use crate::{
     input::{Place, Problem, Problems},
     object::Fields,
     project::Project,
-    report::Reporter,
     runtime::{blocking, lock},
     scenario::Scenario,
 };
@@ -25,18 +25,18 @@ pub type Events = UnboundedSender<Event>;
 
 /// On another thread, so that a signal is heard while a command prints manifests.
 pub async fn read(
-    cluster: &Cluster,
+    global: &GlobalArgs,
     with_scenarios: bool,
 ) -> Result<(Project, Vec<Scenario>), Problems> {
-    let (file, cluster) = (cluster.config_file()?, cluster.clone());
-    blocking(move || Project::load(&file, |config| cluster.adjust(config), with_scenarios)).await
+    let (file, global) = (global.config_file()?, global.clone());
+    blocking(move || Project::load(&file, |config| global.adjust(config), with_scenarios)).await
 }
 
 pub async fn load(
-    cluster: &Cluster,
+    global: &GlobalArgs,
     reporter: &Reporter,
 ) -> Result<(Project, Vec<Scenario>), Exit> {
-    Ok(read(cluster, true)
+    Ok(read(global, true)
         .await
         .inspect_err(|problems| reporter.annotate(&problems.0))?)
 }
@@ -106,14 +106,14 @@ pub(super) trait Work {
 }
 
 pub(super) async fn on_each_version(
-    cluster: &Cluster,
+    global: &GlobalArgs,
     project: Project,
     mut reporter: Reporter,
     work: &impl Work,
 ) -> Result<Exit, Exit> {
     let mut exit = Exit::Passed;
     for kubernetes in
-        std::iter::once(project.config.kubernetes).chain(cluster.kubernetes.iter().skip(1).copied())
+        std::iter::once(project.config.kubernetes).chain(global.kubernetes.iter().skip(1).copied())
     {
         let mut project = project.clone();
         project.config.kubernetes = kubernetes;

@@ -8,33 +8,38 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 
-use super::{Exit, Signals, arguments::Cluster};
 use crate::{
     api::{self, Reply, Request},
     binaries::{self, Tool},
+    cli::{self, arguments::GlobalArgs, exit::Exit, report::complain, signals::Signals},
     cluster,
     environment::{Environment, Error, StartOptions},
     input::Place,
     object::Fields,
     process::{Group, Janitor},
-    report::complain,
     webhook::no_proxy,
 };
 
 /// A Pod's create waits a second or more for its default account, so this is soon enough.
 const ACCOUNT_PERIOD: Duration = Duration::from_millis(100);
 
-pub async fn exec(
-    cluster: &Cluster,
-    words: &[OsString],
-    mut signals: Signals,
-) -> Result<Exit, Exit> {
-    if cluster.kubernetes.len() > 1 {
+/// Runs a command against the cluster, with KUBECONFIG set and kubectl on PATH
+#[derive(clap::Args)]
+pub struct Args {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
+    let mut signals = Signals::listen();
+    let words = &args.command;
+    if global.kubernetes.len() > 1 {
         return Err(Place::named("--kubernetes")
             .problem("`exec` takes one version")
             .into());
     }
-    let (project, _) = signals.race(super::run::read(cluster, false)).await??;
+    let (project, _) = signals.race(cli::run::read(global, false)).await??;
     let start = async {
         let kubectl = binaries::find(Tool::Kubectl, project.config.kubernetes);
         let (kubectl, environment) = tokio::join!(
@@ -60,7 +65,7 @@ pub async fn exec(
         .map_err(|error| Exit::reporting(&error))?;
     let work = async {
         tokio::select! {
-            exit = run(&environment, kubectl.as_deref(), words, &mut signals) => Ok(exit?),
+            exit = run_program(&environment, kubectl.as_deref(), words, &mut signals) => Ok(exit?),
             Err(error) = keep_accounts(&environment) => Err(error.into()),
         }
     };
@@ -76,7 +81,7 @@ pub async fn exec(
     Ok(exit)
 }
 
-async fn run(
+async fn run_program(
     environment: &Environment,
     kubectl: Option<&Path>,
     words: &[OsString],

@@ -10,17 +10,20 @@ use std::{
 };
 
 use self::layout::Layout;
-use super::{Exit, arguments::Cluster};
 use crate::{
+    cli::{arguments::GlobalArgs, exit::Exit, report::say},
     config::{Config, FILE_NAME},
     input::{Place, Problem, Problems, shown},
     project::Project,
-    report::say,
 };
 
-pub fn init(cluster: &Cluster) -> Result<Exit, Exit> {
+/// Writes admitkit.yaml and first scenarios from what this folder holds
+#[derive(clap::Args)]
+pub struct Args;
+
+pub async fn run(global: &GlobalArgs, _: &Args) -> Result<Exit, Exit> {
     let file =
-        std::path::absolute(cluster.config.clone().unwrap_or(FILE_NAME.into())).unwrap_or_default();
+        std::path::absolute(global.config.clone().unwrap_or(FILE_NAME.into())).unwrap_or_default();
     let root = file.parent().unwrap_or(&file);
     let layout = Layout::of(root);
     if !file.exists() && layout.manifests.is_empty() {

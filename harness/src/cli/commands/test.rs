@@ -1,53 +1,95 @@
 //! `admitkit test`.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, Ordering},
+mod shard;
+mod watch;
+
+use std::{
+    num::NonZeroUsize,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{
-    Exit,
-    arguments::{Cluster, Test},
-    run::{self, Events, Work},
-};
+use self::shard::Shard;
 use crate::{
     check::check,
+    cli::{
+        arguments::{GlobalArgs, Selection},
+        exit::Exit,
+        report::{Reporter, say},
+        run::{self, Events, Work},
+        signals,
+    },
     coverage::{Coverage, dead_rules},
     environment::{Environment, Error},
     event::{Case, End, Event, Status},
     input::{Problem, shown},
     project::Project,
-    report::{Reporter, say},
     runner::runs_alone,
     runtime::lock,
     scenario::Scenario,
     snapshot::Snapshots,
 };
 
+/// Runs scenarios and compares their snapshots
+#[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "flags")]
+pub struct Args {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Accepts new and changed snapshots; an unmet `expect` still fails
+    #[arg(long, short)]
+    pub update: bool,
+    /// Deletes the snapshots whose scenario is gone
+    #[arg(long)]
+    pub prune: bool,
+    /// Runs again on each save
+    #[arg(long, short, conflicts_with_all = ["pause_on_failure", "prune"])]
+    pub watch: bool,
+    /// How many scenarios run at once
+    #[arg(long, short, value_name = "N", default_value = "8")]
+    pub jobs: NonZeroUsize,
+    /// Runs the I-th of N equal parts, counted from 1
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Keeps a failed scenario's objects, prints a kubeconfig, and waits
+    #[arg(long)]
+    pub pause_on_failure: bool,
+}
+
+pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
+    if args.watch {
+        signals::until_stopped(watch::watch(global, args)).await
+    } else {
+        signals::until_stopped(test(global, args)).await
+    }
+}
+
 pub struct Suite<'a> {
-    options: &'a Test,
+    options: &'a Args,
     all: Vec<Scenario>,
     pub chosen: Vec<Scenario>,
     /// Only the first version of a matrix writes snapshots, and the others must agree with it.
     may_update: AtomicBool,
 }
 
-pub async fn test(cluster: &Cluster, options: &Test) -> Result<Exit, Exit> {
+async fn test(global: &GlobalArgs, options: &Args) -> Result<Exit, Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let (project, scenarios) = run::load(cluster, &reporter).await?;
+    let (project, scenarios) = run::load(global, &reporter).await?;
     let suite = Suite::new(&project, scenarios, options)?;
     if suite.chosen.is_empty() {
         say("Skipped", "this shard has no scenario");
         reporter.finish()?;
         return Ok(Exit::Passed);
     }
-    run::on_each_version(cluster, project, reporter, &suite).await
+    run::on_each_version(global, project, reporter, &suite).await
 }
 
 impl<'a> Suite<'a> {
-    pub fn new(project: &Project, all: Vec<Scenario>, options: &'a Test) -> Result<Self, Problem> {
+    pub fn new(project: &Project, all: Vec<Scenario>, options: &'a Args) -> Result<Self, Problem> {
         let chosen = run::select(project, &all, &options.selection)?
             .into_iter()
             .enumerate();

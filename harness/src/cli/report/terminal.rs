@@ -12,6 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::Run;
 use crate::{
     event::{Case, End, Event, Start, Status},
+    project::source::{Place, Problem},
     transcript,
 };
 
@@ -54,6 +55,13 @@ fn inert(text: impl Display) -> String {
 /// A closed pipe is no reason to stop before the clean-up.
 fn print(line: impl Display) {
     let _ = writeln!(io::stdout(), "{line}");
+}
+
+/// Prints a text that is meant for a file or for another program, and so is left as it is.
+pub fn print_document(text: impl AsRef<[u8]>) -> Result<(), Problem> {
+    io::stdout()
+        .write_all(text.as_ref())
+        .map_err(|error| Place::named("standard output").problem(error))
 }
 
 fn labelled(label: &str, colour: &Style, text: impl Display) -> String {

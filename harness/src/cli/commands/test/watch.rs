@@ -5,17 +5,17 @@ mod changes;
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use self::changes::Changes;
-use super::{
-    Exit,
-    arguments::{Cluster, Test},
-    run,
-    test::Suite,
-};
+use super::{Args, Suite};
 use crate::{
+    cli::{
+        arguments::GlobalArgs,
+        exit::Exit,
+        report::{Reporter, say},
+        run,
+    },
     environment::{Environment, Error, StartOptions},
     input::{Place, Problems},
     project::Project,
-    report::{Reporter, say},
     runtime::Task,
 };
 
@@ -52,19 +52,19 @@ impl Spare {
     }
 }
 
-pub async fn watch(cluster: &Cluster, options: &Test) -> Result<Exit, Exit> {
-    if cluster.kubernetes.len() > 1 {
+pub async fn watch(global: &GlobalArgs, options: &Args) -> Result<Exit, Exit> {
+    if global.kubernetes.len() > 1 {
         return Err(Place::named("--kubernetes")
             .problem("--watch takes one version")
             .into());
     }
-    let mut changes = Changes::new(&cluster.config_file()?, options)
+    let mut changes = Changes::new(&global.config_file()?, options)
         .map_err(|error| Place::named("--watch").problem(error))?;
     let mut spare: Option<Spare> = None;
     // Kept until a run has used them, so that a save with a mistake in it loses no earlier change.
     let mut changed = BTreeSet::new();
     loop {
-        if run_once(cluster, options, &mut spare, &changed, &mut changes)
+        if run_once(global, options, &mut spare, &changed, &mut changes)
             .await
             .is_ok()
         {
@@ -76,8 +76,8 @@ pub async fn watch(cluster: &Cluster, options: &Test) -> Result<Exit, Exit> {
 }
 
 async fn run_once(
-    cluster: &Cluster,
-    options: &Test,
+    global: &GlobalArgs,
+    options: &Args,
     spare: &mut Option<Spare>,
     changed: &BTreeSet<PathBuf>,
     changes: &mut Changes,
@@ -97,7 +97,7 @@ async fn run_once(
             let scenarios = project.scenarios(&mut problems);
             (project.clone(), problems.or(scenarios)?, false)
         }
-        None => run::load(cluster, &reporter)
+        None => run::load(global, &reporter)
             .await
             .map(|(project, scenarios)| (Arc::new(project), scenarios, true))?,
     };

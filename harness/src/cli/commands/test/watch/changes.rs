@@ -12,7 +12,7 @@ use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::{
-    cli::arguments::Test, input::TextOr, process::program_path, project::Project,
+    cli::commands::test::Args, input::TextOr, process::program_path, project::Project,
     runtime::fingerprint, scenario::Scenario,
 };
 
@@ -45,7 +45,7 @@ fn real(path: &Path) -> PathBuf {
 }
 
 impl Changes {
-    pub fn new(config: &Path, options: &Test) -> notify::Result<Self> {
+    pub fn new(config: &Path, options: &Args) -> notify::Result<Self> {
         let root = real(config)
             .parent()
             .map(Path::to_owned)
