@@ -181,7 +181,7 @@ impl Request {
         self.action.user = Some(User {
             name: user.into(),
             groups: groups.iter().map(ToString::to_string).collect(),
-            rbac: false,
+            ..User::default()
         });
         self
     }

@@ -5,7 +5,7 @@ mod load;
 mod print;
 mod written;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,12 +25,31 @@ pub(crate) struct Scenario {
     pub file: PathBuf,
     /// Relative to the snapshot folder.
     pub snapshot: PathBuf,
+    /// Its place in a table, whose rows share one snapshot file.
+    pub row: Option<Row>,
     pub description: String,
     pub namespace: NamespaceTemplate,
     pub serial: bool,
+    /// Why it is not run, if it is not.
+    pub skip: Option<String>,
+    /// The config's profile that the servers run with for it.
+    pub profile: Option<String>,
+    /// The only policies that apply to its requests; by default, all do.
+    pub policies: Option<Vec<String>>,
     pub given: Vec<Step>,
     pub steps: Vec<Step>,
     pub place: Place,
+}
+
+/// One row of a table.
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    /// Its key in `cases`.
+    pub name: String,
+    /// Its position in `names`.
+    pub index: usize,
+    /// The names of all the table's rows, in the order in which they are written.
+    pub names: Arc<[String]>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +57,11 @@ pub(crate) struct Step {
     pub name: Option<String>,
     pub action: Action,
     pub settle: bool,
+    /// It is left out of the snapshot.
+    pub skips_snapshot: bool,
+    /// It was written as one step with the one before it, whose file has several objects. It has
+    /// that step's number, and is played even if that step was not as expected.
+    pub is_further_object: bool,
     pub expect: Expect,
     pub place: Place,
 }
@@ -56,6 +80,19 @@ pub(crate) struct Action {
     pub user: Option<User>,
     pub fault: Option<HookFault>,
     pub bypass: bool,
+    pub field_validation: FieldValidation,
+}
+
+/// What the API server does about unknown and repeated fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum FieldValidation {
+    /// Refuses the request.
+    #[default]
+    Strict,
+    /// Drops them, with a warning.
+    Warn,
+    /// Drops them.
+    Ignore,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -96,7 +133,7 @@ pub(crate) enum Patch {
     Json(Value),
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct User {
     #[serde(rename = "user")]
@@ -162,6 +199,11 @@ impl Action {
 }
 
 impl Scenario {
+    /// Whether any of its steps goes into a snapshot.
+    pub fn has_snapshot(&self) -> bool {
+        self.steps.iter().any(|step| !step.skips_snapshot)
+    }
+
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> + Clone {
         self.given.iter().chain(&self.steps)
     }

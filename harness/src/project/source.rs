@@ -132,6 +132,16 @@ impl fmt::Display for Problem {
 pub struct Problems(pub(crate) Vec<Problem>, HashSet<Problem>);
 
 impl Problems {
+    /// Whether no mistake was found.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The mistakes that are shown, in the order in which they were found.
+    pub(crate) fn listed(&self) -> &[Problem] {
+        &self.0
+    }
+
     pub(crate) fn add(&mut self, problem: Problem) {
         // A fixture's mistake is met once for each scenario that uses it.
         if self.1.insert(problem.clone()) {

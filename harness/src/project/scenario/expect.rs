@@ -39,6 +39,8 @@ pub struct Expect {
     pub by: Option<String>,
     pub hooks: Option<Vec<String>>,
     pub warnings: Option<Vec<String>>,
+    /// Each text is in some audit annotation; an empty list allows none.
+    pub audit: Option<Vec<String>>,
     pub object: Option<Value>,
 }
 
@@ -66,6 +68,8 @@ struct Written {
     hooks: Option<OneOrMany<String>>,
     /// Each text is in some warning; an empty list allows none.
     warnings: Option<OneOrMany<String>>,
+    /// Each text is in some audit annotation; an empty list allows none.
+    audit: Option<OneOrMany<String>>,
     /// A subset of the stored object, in which null means absent.
     object: Option<Map<String, Value>>,
 }
@@ -88,6 +92,7 @@ impl TryFrom<TextOr<Outcome, Written>> for Expect {
             by,
             hooks,
             warnings,
+            audit,
             object,
         } = match written {
             TextOr::Short(outcome) => {
@@ -143,6 +148,7 @@ impl TryFrom<TextOr<Outcome, Written>> for Expect {
             by,
             hooks,
             warnings,
+            audit: audit.map(|list| list.0),
             object: object.map(Value::Object),
         })
     }

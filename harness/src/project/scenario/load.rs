@@ -130,6 +130,9 @@ impl Loader<'_> {
             description,
             namespace,
             serial,
+            skip,
+            profile,
+            policies,
             given,
             steps,
             ..
@@ -138,6 +141,9 @@ impl Loader<'_> {
             description,
             namespace,
             serial,
+            skip,
+            profile,
+            policies,
             ..Scenario::default()
         };
         for (index, mut fields) in given.into_iter().enumerate() {
@@ -262,8 +268,8 @@ impl Loader<'_> {
         let user = written.r#as.map(|user| match user {
             TextOr::Short(user) => User {
                 name: user,
-                groups: Vec::new(),
                 rbac: written.rbac,
+                ..User::default()
             },
             TextOr::Long(user) => User {
                 rbac: user.rbac || written.rbac,
@@ -318,6 +324,7 @@ impl Loader<'_> {
             user,
             fault,
             bypass: false,
+            field_validation: written.field_validation,
         };
         Ok(Step {
             name,
@@ -325,6 +332,7 @@ impl Loader<'_> {
             settle,
             expect,
             place,
+            ..Step::default()
         })
     }
 

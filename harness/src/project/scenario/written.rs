@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Expect, HookFault, User};
+use super::{Expect, FieldValidation, HookFault, User};
 use crate::{config::NamespaceTemplate, input::TextOr};
 
 pub type Fields = Map<String, Value>;
@@ -22,6 +22,12 @@ pub struct WrittenScenario {
     pub namespace: NamespaceTemplate,
     /// Runs it alone.
     pub serial: bool,
+    /// Why it is not run.
+    pub skip: Option<String>,
+    /// The config's profile that the servers run with.
+    pub profile: Option<String>,
+    /// Only these policies apply to its requests.
+    pub policies: Option<Vec<String>>,
     /// Objects to create first: each written out or `{file: PATH, merge: {...}}`. `bypass: true` skips admission.
     pub given: Vec<Fields>,
     /// The requests, in order.
@@ -62,6 +68,8 @@ pub struct WrittenStep {
     pub selector: Option<String>,
     /// Stores nothing.
     pub dry_run: bool,
+    /// What the API server does about unknown fields; by default, it refuses them.
+    pub field_validation: FieldValidation,
     /// Such as `status` or `scale`.
     pub subresource: Option<String>,
     /// Asks in another version of the kind.
