@@ -51,7 +51,7 @@ use {
     k8s::{object, yaml},
     library::error,
     project::{config, manifests as manifest, scenario, source as input},
-    runner::{coverage, event, snapshot, suite as check},
+    runner::{coverage, event},
 };
 
 pub use config::Backend;

@@ -171,6 +171,21 @@ impl Builder {
         .await
     }
 
+    /// Runs each scenario as a test, on one environment that starts when the first test needs it.
+    ///
+    /// Return this from the `main` of a test with `harness = false`. `INSTA_UPDATE=always` accepts
+    /// new snapshots.
+    ///
+    /// ```no_run
+    /// fn main() -> std::process::ExitCode {
+    ///     admitkit::Environment::builder().config("admitkit.yaml").run_scenarios()
+    /// }
+    /// ```
+    #[cfg(feature = "suite")]
+    pub fn run_scenarios(self) -> std::process::ExitCode {
+        super::suite::run(self)
+    }
+
     /// Starts one environment for all that call this from the same line with the same settings, such as a helper of
     /// your tests. It lasts as long as the process.
     #[track_caller]

@@ -1,68 +1,118 @@
 //! A folder of scenarios as named cargo tests.
 
 use std::{
+    cell::RefCell,
+    num::NonZeroUsize,
     process::ExitCode,
-    sync::{Arc, LazyLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use super::Builder;
-use crate::{Error, check::check, event::Status, runtime::RUNTIME, scenario, snapshot::Snapshots};
+use crate::{
+    Error,
+    environment::{self, Environment},
+    host::runtime::{RUNTIME, lock},
+    project::{
+        scenario::{self, Scenario},
+        source::Problems,
+    },
+    runner::{
+        event::{Case, Status},
+        suite::{Observer, Options, Suite},
+    },
+};
 
-impl Builder {
-    /// Runs each scenario as a test, on one environment that starts when the first test needs it.
-    ///
-    /// Return this from the `main` of a test with `harness = false`. `INSTA_UPDATE=always` accepts new snapshots.
-    ///
-    /// ```no_run
-    /// fn main() -> std::process::ExitCode {
-    ///     admitkit::Environment::builder().config("admitkit.yaml").run_scenarios()
-    /// }
-    /// ```
-    pub fn run_scenarios(mut self) -> ExitCode {
-        let arguments = Arguments::from_args();
-        let scenarios = if self.problems.0.is_empty() {
-            scenario::load(&self.config, &mut self.problems)
-        } else {
-            Vec::new()
-        };
-        if scenarios.is_empty() && self.problems.0.is_empty() {
-            self.problems.add(
-                self.config
-                    .place
-                    .at("scenarios")
-                    .problem("the folder holds no scenario"),
-            );
+/// The exit code for mistakes in the input, which is also the CLI's.
+const BAD_INPUT: u8 = 2;
+
+/// Runs the scenarios of a builder's project as the tests of this process.
+pub(super) fn run(mut builder: Builder) -> ExitCode {
+    let arguments = Arguments::from_args();
+    let scenarios = match load(&mut builder) {
+        Ok(scenarios) => scenarios,
+        Err(problems) => {
+            eprintln!("{problems}");
+            return ExitCode::from(BAD_INPUT);
         }
-        if !self.problems.0.is_empty() {
-            eprintln!("{}", self.problems);
-            return ExitCode::from(2);
+    };
+    let suite = Arc::new(LazySuite {
+        builder: Mutex::new(Some(builder)),
+        options: options(&arguments),
+        started: OnceLock::new(),
+    });
+    let trials = scenarios.iter().cloned().map(|scenario| {
+        let suite = suite.clone();
+        Trial::ignorable_test(scenario.id.clone(), move || suite.test(&scenario))
+    });
+    let conclusion = libtest_mimic::run(&arguments, trials.collect());
+    if let Some(Ok((_, suite))) = suite.started.get() {
+        for warning in suite.finish(&scenarios).warnings {
+            eprintln!("warning: {warning}");
         }
-        let update = std::env::var("INSTA_UPDATE")
-            .is_ok_and(|mode| matches!(mode.as_str(), "always" | "force" | "1"));
-        let snapshots = Arc::new(Snapshots::new(&self.config, update));
-        let environment = Arc::new(LazyLock::new(move || {
-            RUNTIME
-                .block_on(self.start())
-                .map_err(|error| error.to_string())
-        }));
-        let trial = |scenario: scenario::Scenario| {
-            let (environment, snapshots) = (environment.clone(), snapshots.clone());
-            Trial::test(scenario.id.clone(), move || {
-                let running = &LazyLock::force(&environment).as_ref()?.0;
-                let case =
-                    running.guarded(check(running, &snapshots, &scenario, async |case, _| case));
-                let case = RUNTIME.block_on(case).map_err(Error::from)?;
-                match (case.status, case.failure) {
-                    (Status::Failed, Some(failure)) => Err(Failed::from(format!(
-                        "{failure}\n{}",
-                        case.diff.unwrap_or_default()
-                    ))),
-                    _ => Ok(()),
-                }
-            })
-        };
-        libtest_mimic::run(&arguments, scenarios.into_iter().map(trial).collect()).exit_code()
+    }
+    conclusion.exit_code()
+}
+
+fn load(builder: &mut Builder) -> Result<Vec<Scenario>, Problems> {
+    let mut problems = std::mem::take(&mut builder.problems).or(Problems::default())?;
+    let scenarios = scenario::load(&builder.config, &mut problems);
+    let scenarios = problems.or(scenarios)?;
+    if scenarios.is_empty() {
+        let place = builder.config.place.at("scenarios");
+        return Err(place.problem("the folder holds no scenario").into());
+    }
+    Ok(scenarios)
+}
+
+fn options(arguments: &Arguments) -> Options {
+    let mode = std::env::var("INSTA_UPDATE").unwrap_or_default();
+    let threads = arguments.test_threads.and_then(NonZeroUsize::new);
+    Options {
+        update: matches!(mode.as_str(), "always" | "force" | "1"),
+        prune: false,
+        jobs: threads.unwrap_or(NonZeroUsize::MAX),
+    }
+}
+
+/// A suite whose environment starts when the first test needs it, so that listing starts nothing.
+struct LazySuite {
+    builder: Mutex<Option<Builder>>,
+    options: Options,
+    started: OnceLock<Result<(Arc<Environment>, Suite), Error>>,
+}
+
+impl LazySuite {
+    fn start(&self) -> Result<(Arc<Environment>, Suite), Error> {
+        let builder = lock(&self.builder).take().expect("a suite starts once");
+        let environment = RUNTIME.block_on(builder.start())?.0;
+        Ok((environment.clone(), Suite::new(environment, self.options)))
+    }
+
+    fn test(&self, scenario: &Scenario) -> Result<Completion, Failed> {
+        let (environment, suite) = self.started.get_or_init(|| self.start()).as_ref()?;
+        let keeper = Keeper::default();
+        let check = environment.guarded(suite.check(scenario, &keeper));
+        RUNTIME.block_on(check).map_err(Error::from)?;
+        let case = keeper.0.into_inner();
+        match (case.status, case.failure) {
+            (_, Some(failure)) => {
+                Err(format!("{failure}\n{}", case.diff.unwrap_or_default()).into())
+            }
+            (Status::Skipped, None) => Ok(Completion::Ignored { reason: case.note }),
+            _ => Ok(Completion::Completed),
+        }
+    }
+}
+
+/// Keeps one scenario's result.
+#[derive(Default)]
+struct Keeper(RefCell<Case>);
+
+impl Observer for Keeper {
+    async fn finished(&self, case: Case, _: &str) -> Result<(), environment::Error> {
+        self.0.replace(case);
+        Ok(())
     }
 }

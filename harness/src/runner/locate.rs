@@ -2,129 +2,148 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde_json::Value;
+
 use crate::{
-    api::{Discovery, Resource},
-    object::Fields,
-    scenario::{Action, NAMESPACE, Scenario, Subject, Verb},
+    cluster::client::{Discovery, Resource},
+    k8s::object::Fields,
+    project::scenario::{Action, Subject, Verb},
 };
 
+/// Where in the API an object is, or would be.
 #[derive(Clone, Debug)]
 pub struct Located {
     pub resource: Arc<Resource>,
-    /// Empty for a cluster-scoped kind.
+    /// The namespace, which is empty for a cluster-scoped kind.
     pub namespace: String,
-    /// Empty for a collection, and before a name is generated.
+    /// The name, which is empty for a collection, and before a name is generated.
     pub name: String,
 }
 
+/// What identifies an object, whichever version of its kind it is asked for in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    resource: String,
+    namespace: String,
+    name: String,
+}
+
 impl Located {
+    /// The object's path.
     pub fn path(&self) -> String {
         self.resource.path(&self.namespace, &self.name)
     }
 
+    /// The path of all objects of its kind in its namespace.
     pub fn collection(&self) -> String {
         self.resource.collection(&self.namespace)
     }
 
-    /// The same for every version of the object.
-    pub fn key(&self) -> String {
-        [
-            &*self.resource.group,
-            &self.resource.plural,
-            &self.namespace,
-            &self.name,
-        ]
-        .join("/")
+    pub fn key(&self) -> Key {
+        Key {
+            resource: self.resource.full_name(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
+    }
+
+    /// The object of this name in the same collection.
+    pub fn with_name(&self, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            ..self.clone()
+        }
+    }
+
+    /// `Kind/name`.
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.resource.kind, self.name)
     }
 }
 
+/// Finds an action's object, or says what is wrong with the action.
+///
+/// `steps` has the objects of the earlier steps that have names.
 pub fn locate(
     discovery: &Discovery,
     action: &Action,
-    namespace: &str,
+    own_namespace: &str,
     steps: &HashMap<String, Located>,
 ) -> Result<Located, String> {
-    let (resource, stated, name) = match &action.subject {
-        Subject::Object(object) => {
-            let parent = action
-                .subresource
-                .as_ref()
-                .and_then(|subresource| discovery.taking(subresource, object.kind()));
-            let resource = match &action.api_version {
-                Some(api_version) => discovery.exact(api_version, object.kind()),
-                None => discovery.of(object),
-            };
-            (
-                resource.or_else(|error| parent.ok_or(error))?,
-                object.namespace(),
-                object.name(),
-            )
-        }
-        Subject::Named { kind, name } => (discovery.named(kind)?, "", name.as_str()),
-        Subject::Step(step) => {
-            let earlier = steps.get(step).filter(|earlier| !earlier.name.is_empty());
-            let earlier = earlier.ok_or_else(|| {
-                format!("`{step}` is neither kind/name nor a step that has an object")
-            })?;
-            (
-                earlier.resource.clone(),
-                earlier.namespace.as_str(),
-                earlier.name.as_str(),
-            )
-        }
+    let mut located = match &action.subject {
+        Subject::Object(object) => Located {
+            resource: resource_of(discovery, action, object)?,
+            namespace: object.namespace().to_owned(),
+            name: object.name().to_owned(),
+        },
+        Subject::Named { kind, name } => Located {
+            resource: discovery.named(kind)?,
+            namespace: String::new(),
+            name: name.clone(),
+        },
+        Subject::Step(step) => match steps.get(step) {
+            Some(earlier) if !earlier.name.is_empty() => earlier.clone(),
+            _ => {
+                return Err(format!(
+                    "`{step}` is neither kind/name nor a step that has an object"
+                ));
+            }
+        },
     };
-    let resource = match action
-        .api_version
-        .as_ref()
-        .filter(|_| action.object().is_none())
+    if action.object().is_none()
+        && let Some(version) = &action.api_version
     {
-        Some(version) if !version.contains('/') && !resource.group.is_empty() => {
-            discovery.exact(&format!("{}/{version}", resource.group), &resource.kind)?
-        }
-        Some(api_version) => discovery.exact(api_version, &resource.kind)?,
-        None => resource,
-    };
-    if let Some(subresource) = action
-        .subresource
-        .as_ref()
-        .filter(|name| !resource.has_subresource(name))
-    {
-        return Err(format!(
-            "{} has no subresource `{subresource}`",
-            resource.kind
-        ));
+        located.resource = in_version(discovery, &located.resource, version)?;
     }
-    if name.is_empty() && !matches!(action.verb, Verb::Create | Verb::DeleteCollection) {
+
+    if let Some(subresource) = &action.subresource
+        && !located.resource.has_subresource(subresource)
+    {
+        let kind = &located.resource.kind;
+        return Err(format!("{kind} has no subresource `{subresource}`"));
+    }
+    let needs_name = !matches!(action.verb, Verb::Create | Verb::DeleteCollection);
+    if needs_name && located.name.is_empty() {
         return Err("this object needs a name".into());
     }
-    let namespace = [
-        action.namespace.as_deref().unwrap_or_default(),
-        stated,
-        namespace,
-    ]
-    .into_iter()
-    .find(|name| !name.is_empty());
-    let namespace = namespace
-        .filter(|_| resource.namespaced)
-        .unwrap_or_default()
-        .to_owned();
-    Ok(Located {
-        resource,
-        namespace,
-        name: name.to_owned(),
-    })
+
+    let asked = action.namespace.as_deref().unwrap_or_default();
+    if !located.resource.namespaced {
+        located.namespace.clear();
+    } else if !asked.is_empty() {
+        asked.clone_into(&mut located.namespace);
+    } else if located.namespace.is_empty() {
+        own_namespace.clone_into(&mut located.namespace);
+    }
+    Ok(located)
 }
 
-pub fn writes_outside(discovery: &Discovery, scenario: &Scenario) -> bool {
-    let mut named = HashMap::new();
-    scenario.all_steps().any(|step| {
-        let Ok(mut located) = locate(discovery, &step.action, NAMESPACE, &named) else {
-            return step.action.verb != Verb::Get;
-        };
-        let is_outside = step.action.verb != Verb::Get && located.namespace != NAMESPACE;
-        // Stands for a name that is not generated yet.
-        located.name.push('-');
-        named.extend(step.name.clone().map(|name| (name, located)));
-        is_outside
-    })
+/// The resource that an object is sent to.
+fn resource_of(
+    discovery: &Discovery,
+    action: &Action,
+    object: &Value,
+) -> Result<Arc<Resource>, String> {
+    let api_version = action.api_version.as_deref();
+    let own = discovery.exact(api_version.unwrap_or(object.api_version()), object.kind());
+    match (own, &action.subresource) {
+        // Kinds such as Eviction are no resource themselves, and go to another's subresource.
+        (Err(unknown), Some(subresource)) => {
+            discovery.taking(subresource, object.kind()).ok_or(unknown)
+        }
+        (own, _) => own,
+    }
+}
+
+/// The same resource in another version, which may be written without its group.
+fn in_version(
+    discovery: &Discovery,
+    resource: &Resource,
+    version: &str,
+) -> Result<Arc<Resource>, String> {
+    if version.contains('/') || resource.group.is_empty() {
+        discovery.exact(version, &resource.kind)
+    } else {
+        discovery.exact(&format!("{}/{version}", resource.group), &resource.kind)
+    }
 }

@@ -1,68 +1,54 @@
 //! Turns a step into an HTTP request.
 
 use http::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{StepError, locate::Located};
+use super::{Located, StepError};
 use crate::{
-    api::{self, JSON, JSON_PATCH, MERGE_PATCH, Request},
-    config::serde_name,
-    object::Fields,
-    scenario::{Action, Patch, Verb},
+    cluster::client::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, Request, encode},
+    k8s::object::Fields,
+    project::scenario::{Action, Patch, Verb},
 };
 
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
-/// The path of the object or its subresource.
+/// The path of the object, or of the subresource that the action asks for.
 pub fn path(action: &Action, located: &Located) -> String {
-    action
-        .subresource
-        .iter()
-        .fold(located.path(), |path, subresource| {
-            format!("{path}/{}", api::encode(subresource))
-        })
+    match &action.subresource {
+        Some(subresource) => format!("{}/{}", located.path(), encode(subresource)),
+        None => located.path(),
+    }
 }
 
-/// What is sent. `current` is the stored object, for an update.
+/// What is sent: an object, a patch, or null. `current` is the stored object, for an update.
 pub fn body(
     action: &Action,
     located: &Located,
     current: Option<Value>,
 ) -> Result<Value, StepError> {
-    let mut object = match (action.object(), &action.patch, action.verb) {
-        (Some(object), ..) => object.clone(),
-        (
-            _,
-            Some(Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch)),
-            Verb::Patch,
-        ) => {
-            return Ok(patch.clone());
-        }
-        (_, Some(patch), _) => {
-            let absent = || {
-                StepError::Mistake(format!(
-                    "there is no {}/{} to update",
-                    located.resource.kind, located.name
-                ))
-            };
-            let mut object = current.clone().ok_or_else(absent)?;
-            match patch {
-                Patch::Merge(patch) | Patch::Strategic(patch) => {
-                    json_patch::merge(&mut object, patch)
-                }
-                Patch::Json(patch) => serde_json::from_value::<json_patch::Patch>(patch.clone())
-                    .map_err(|error| error.to_string())
-                    .and_then(|patch| {
-                        json_patch::patch(&mut object, &patch).map_err(|error| error.to_string())
-                    })
-                    .map_err(|cause| {
-                        StepError::Mistake(format!("the patch does not apply: {cause}"))
-                    })?,
-            }
-            return Ok(object);
-        }
-        _ => return Ok(Value::Null),
+    if let Some(object) = action.object() {
+        return Ok(addressed(object.clone(), located, current.as_ref()));
+    }
+    let Some(patch) = &action.patch else {
+        return Ok(Value::Null);
     };
+    if action.verb == Verb::Patch {
+        let (Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch)) = patch;
+        return Ok(patch.clone());
+    }
+    // An update with a patch edits the stored object here, and sends all of it.
+    let Some(current) = current else {
+        let title = located.title();
+        return Err(StepError::Mistake(format!("there is no {title} to update")));
+    };
+    edited(current, patch)
+        .map_err(|cause| StepError::Mistake(format!("the patch does not apply: {cause}")))
+}
+
+/// Makes an object agree with the path that it is sent to, and with what is stored there.
+fn addressed(mut object: Value, located: &Located, current: Option<&Value>) -> Value {
+    // The object of a subresource, such as a Scale, has a kind and a version of its own.
     if object.kind() == located.resource.kind {
         object["apiVersion"] = located.resource.api_version().into();
     }
@@ -72,96 +58,62 @@ pub fn body(
     if let Some(current) = current {
         object["metadata"]["resourceVersion"] = current.resource_version().into();
     }
+    object
+}
+
+fn edited(mut object: Value, patch: &Patch) -> Result<Value, Box<dyn std::error::Error>> {
+    match patch {
+        Patch::Merge(patch) | Patch::Strategic(patch) => json_patch::merge(&mut object, patch),
+        Patch::Json(operations) => {
+            json_patch::patch(&mut object, &json_patch::Patch::deserialize(operations)?)?;
+        }
+    }
     Ok(object)
 }
 
+/// The request that sends `body`, under the name of a field manager.
 pub fn build(action: &Action, located: &Located, body: &Value, manager: &str) -> Request {
     let path = path(action, located);
-    let mut request = match (action.verb, &action.patch) {
-        (Verb::Get, _) => return Request::get(path),
-        (Verb::Delete | Verb::DeleteCollection, _) => {
-            let path = if action.verb == Verb::Delete {
-                path
-            } else {
-                located.collection()
-            };
-            let request = Request::new(Method::DELETE, path);
-            let request = action.selector.iter().fold(request, |request, selector| {
-                request.with("labelSelector", selector)
-            });
-            // A body overrides the query, so the dry run is stated there.
-            return request.body(
-                JSON,
-                &if action.dry_run {
-                    json!({"dryRun": ["All"]})
-                } else {
-                    json!({})
-                },
-            );
-        }
-        (Verb::Create, _) => Request::post(
-            if action.subresource.is_some() {
-                path
-            } else {
-                located.collection()
-            },
-            body,
-        ),
-        (Verb::Update, _) => Request::put(path, body),
-        (Verb::Apply, _) => Request::new(Method::PATCH, path)
-            .body(api::APPLY_PATCH, body)
+    let mut write = match action.verb {
+        Verb::Get => return Request::get(path),
+        Verb::Delete => return deletion(action, path),
+        Verb::DeleteCollection => return deletion(action, located.collection()),
+        Verb::Create if action.subresource.is_some() => Request::post(path, body),
+        Verb::Create => Request::post(located.collection(), body),
+        Verb::Update => Request::put(path, body),
+        Verb::Apply => Request::new(Method::PATCH, path)
+            .body(APPLY_PATCH, body)
             .with("force", "true"),
-        (Verb::Patch, Some(Patch::Json(_))) => {
-            Request::new(Method::PATCH, path).body(JSON_PATCH, body)
+        Verb::Patch => {
+            Request::new(Method::PATCH, path).body(media_type(action.patch.as_ref()), body)
         }
-        (Verb::Patch, Some(Patch::Strategic(_))) => {
-            Request::new(Method::PATCH, path).body(STRATEGIC_PATCH, body)
-        }
-        (Verb::Patch, _) => Request::new(Method::PATCH, path).body(MERGE_PATCH, body),
     };
     if action.dry_run {
-        request = request.with("dryRun", "All");
+        write = write.with("dryRun", "All");
     }
-    request
+    write
         .with("fieldValidation", "Strict")
         .with("fieldManager", manager)
 }
 
-/// How the snapshot names the step's object.
-pub fn subject(action: &Action, located: &Located) -> String {
-    let kind = &located.resource.kind;
-    match action
-        .object()
-        .map(|object| object.text("/metadata/generateName"))
-    {
-        Some(prefix) if located.name.is_empty() && !prefix.is_empty() => {
-            format!("{kind}/{prefix}{{generated}}")
-        }
-        _ if located.name.is_empty() => kind.clone(),
-        _ => format!("{kind}/{}", located.name),
+fn media_type(patch: Option<&Patch>) -> &'static str {
+    match patch {
+        Some(Patch::Json(_)) => JSON_PATCH,
+        Some(Patch::Strategic(_)) => STRATEGIC_PATCH,
+        Some(Patch::Merge(_)) | None => MERGE_PATCH,
     }
 }
 
-/// What the snapshot says of how the step asked.
-pub fn options(action: &Action, located: &Located, own_namespace: &str) -> Vec<String> {
-    let elsewhere = !located.namespace.is_empty() && located.namespace != own_namespace;
-    [
-        elsewhere.then(|| format!("in {}", located.namespace)),
-        action.selector.clone(),
-        action.subresource.clone(),
-        action
-            .api_version
-            .as_ref()
-            .map(|_| located.resource.version.clone()),
-        action.user.as_ref().map(|user| format!("as {}", user.name)),
-        action.dry_run.then(|| "dry run".to_owned()),
-        action.bypass.then(|| "bypass".to_owned()),
-        action
-            .fault
-            .as_ref()
-            .map(|fault| format!("fault: {}", serde_name(fault.with))),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+fn deletion(action: &Action, path: String) -> Request {
+    let mut request = Request::new(Method::DELETE, path);
+    if let Some(selector) = &action.selector {
+        request = request.with("labelSelector", selector);
+    }
+    // A delete's body overrides its query, so the dry run is stated there.
+    let options = if action.dry_run {
+        json!({"dryRun": ["All"]})
+    } else {
+        json!({})
+    };
+    request.body(JSON, &options)
 }

@@ -6,16 +6,13 @@ mod watch;
 use std::{
     num::NonZeroUsize,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use self::shard::Shard;
 use crate::{
-    check::check,
     cli::{
         arguments::{GlobalArgs, Selection},
         exit::Exit,
@@ -23,15 +20,12 @@ use crate::{
         run::{self, Events, Work},
         signals,
     },
-    coverage::{Coverage, dead_rules},
     environment::{Environment, Error},
-    event::{Case, End, Event, Status},
-    input::{Problem, shown},
-    project::Project,
-    runner::runs_alone,
-    runtime::lock,
-    scenario::Scenario,
-    snapshot::Snapshots,
+    project::{Project, scenario::Scenario, source::Problem},
+    runner::{
+        event::{Case, End, Event, Status},
+        suite::{self, Observer},
+    },
 };
 
 /// Runs scenarios and compares their snapshots
@@ -103,23 +97,6 @@ impl<'a> Suite<'a> {
             may_update: AtomicBool::new(options.update),
         })
     }
-
-    fn orphans(&self, snapshots: &Snapshots) -> Vec<String> {
-        let describe =
-            |path: std::path::PathBuf| match self.options.prune.then(|| Snapshots::remove(&path)) {
-                None => format!("{} has no scenario; --prune deletes it", shown(&path)),
-                Some(Ok(())) => format!("{} had no scenario, and is deleted", shown(&path)),
-                Some(Err(error)) => format!(
-                    "{} has no scenario, but cannot be deleted: {error}",
-                    shown(&path)
-                ),
-            };
-        snapshots
-            .orphans(&self.all)
-            .into_iter()
-            .map(describe)
-            .collect()
-    }
 }
 
 impl Work for Suite<'_> {
@@ -128,67 +105,46 @@ impl Work for Suite<'_> {
     }
 
     async fn run(&self, environment: &Arc<Environment>, events: &Events) -> Result<End, Error> {
-        let project = &environment.project;
-        let snapshots = Snapshots::new(
-            &project.config,
-            self.may_update.swap(false, Ordering::Relaxed),
-        );
-        let coverage = Mutex::new(Coverage::new(project));
-        let report = async |case: Case, namespace: &str| {
-            let is_paused = case.status == Status::Failed && self.options.pause_on_failure;
-            case.steps
-                .iter()
-                .for_each(|record| lock(&coverage).add(record));
-            let _ = events.send(Event::Finished(case));
-            if is_paused {
-                let _ = events.send(Event::Paused {
-                    namespace: namespace.to_owned(),
-                    kubeconfig: environment.kubeconfig()?,
-                });
-                enter().await;
-            }
-            Ok::<_, Error>(())
+        let options = suite::Options {
+            update: self.may_update.swap(false, Ordering::Relaxed),
+            prune: self.options.prune,
+            // A pause would hold up only one job, and the others would print over its prompt.
+            jobs: if self.options.pause_on_failure {
+                NonZeroUsize::MIN
+            } else {
+                self.options.jobs
+            },
         };
-        // Those that run alone go first, while there is nothing to clear away for them.
-        let (alone, together): (Vec<_>, Vec<_>) = self
-            .chosen
-            .iter()
-            .partition(|scenario| runs_alone(environment, scenario));
-        let jobs = if self.options.pause_on_failure {
-            1
-        } else {
-            self.options.jobs.get()
+        let observer = Forwarder {
+            environment,
+            events,
+            options: self.options,
         };
-        for (scenarios, jobs) in [(alone, 1), (together, jobs)] {
-            let run = async |scenario| check(environment, &snapshots, scenario, &report).await?;
-            stream::iter(scenarios)
-                .map(|scenario| run(scenario))
-                .buffer_unordered(jobs)
-                .try_collect::<()>()
-                .await?;
-        }
+        let suite = suite::Suite::new(environment.clone(), options);
+        suite.check_all(&self.chosen, &observer).await?;
+        Ok(suite.finish(&self.all))
+    }
+}
 
-        let mut end = End {
-            warnings: self.orphans(&snapshots),
-            ..End::default()
-        };
-        if !project.config.is_deployed() {
-            end.warnings
-                .extend(dead_rules(project, &environment.installer.discovery()));
-            if self.chosen.len() == self.all.len() {
-                let unused = |index| {
-                    format!(
-                        "{}: this mask met no value",
-                        project.config.place.at("mask").at(index)
-                    )
-                };
-                end.warnings
-                    .extend(lock(&environment.log_redactor).unused_masks().map(unused));
-                end.coverage =
-                    std::mem::replace(&mut *lock(&coverage), Coverage::new(project)).rows();
-            }
+/// Passes each result on to the reporter, and pauses after a failure if asked to.
+struct Forwarder<'a> {
+    environment: &'a Environment,
+    events: &'a Events,
+    options: &'a Args,
+}
+
+impl Observer for Forwarder<'_> {
+    async fn finished(&self, case: Case, namespace: &str) -> Result<(), Error> {
+        let is_paused = case.status == Status::Failed && self.options.pause_on_failure;
+        let _ = self.events.send(Event::Finished(case));
+        if is_paused {
+            let _ = self.events.send(Event::Paused {
+                namespace: namespace.to_owned(),
+                kubeconfig: self.environment.kubeconfig()?,
+            });
+            enter().await;
         }
-        Ok(end)
+        Ok(())
     }
 }
 

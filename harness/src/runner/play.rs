@@ -1,0 +1,177 @@
+//! Goes through a scenario's steps, and holds each against its expectation.
+
+use std::time::{Duration, Instant};
+
+use super::{Session, StepError};
+use crate::{
+    environment::{Error, install},
+    host::runtime::Poll,
+    k8s::object::Fields,
+    project::{
+        config::serde_name,
+        scenario::{Action, Expect, Outcome, Patch, Scenario, Step, Subject, Verb},
+        source::Problem,
+    },
+    transcript::Record,
+};
+
+/// How long `settle` waits for a webhook's cache.
+const SETTLE_TIME: Duration = Duration::from_secs(10);
+
+/// A step's record, and how it is not as expected.
+pub(crate) type Played = (Record, Option<String>);
+
+/// One play of a scenario, up to the first step that was not as expected.
+#[derive(Debug, Default)]
+pub(crate) struct Run {
+    /// The steps' records, redacted. A `given` is among them only if it failed.
+    pub records: Vec<Record>,
+    pub failure: Option<Problem>,
+    pub duration: Duration,
+}
+
+/// The list of a scenario that a step stands in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Given,
+    Steps,
+}
+
+impl Part {
+    /// What a failure calls an item of the list.
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Given => "given",
+            Self::Steps => "step",
+        }
+    }
+}
+
+/// Plays a scenario in a session, and stops at the first step that is not as expected.
+pub(crate) async fn play(session: &mut Session, scenario: &Scenario) -> Result<Run, Error> {
+    let start = Instant::now();
+    let mut records = Vec::new();
+    let mut failure = play_part(session, Part::Given, &scenario.given, &mut records).await?;
+    if failure.is_none() {
+        failure = play_part(session, Part::Steps, &scenario.steps, &mut records).await?;
+    }
+    // Redaction comes last, since a later step may show that an earlier one's value is secret.
+    for record in &mut records {
+        session.redactor.record(record);
+    }
+    Ok(Run {
+        records,
+        failure,
+        duration: start.elapsed(),
+    })
+}
+
+/// Adds the steps' records to `records`, and gives the first failure.
+async fn play_part(
+    session: &mut Session,
+    part: Part,
+    steps: &[Step],
+    records: &mut Vec<Record>,
+) -> Result<Option<Problem>, Error> {
+    for (index, step) in steps.iter().enumerate() {
+        let played = match part {
+            Part::Given => give(session, step).await,
+            Part::Steps => play_step(session, step).await,
+        };
+        let (title, lines) = match played {
+            Ok((_, None)) if part == Part::Given => continue,
+            Ok((record, None)) => {
+                records.push(record);
+                continue;
+            }
+            Ok((record, Some(unmet))) => {
+                let mut lines = vec![unmet];
+                lines.extend(session.diagnosis(&record));
+                let title = record.title();
+                records.push(record);
+                (title, lines)
+            }
+            Err(StepError::Mistake(mistake)) => (serde_name(step.action.verb), vec![mistake]),
+            Err(StepError::Environment(error)) => return Err(error),
+        };
+        let (noun, number) = (part.noun(), index + 1);
+        let message = format!("{noun} {number} ({title}): {}", lines.join("\n"));
+        return Ok(Some(step.place.problem(session.redactor.text(&message))));
+    }
+    Ok(None)
+}
+
+/// Takes one step.
+pub(crate) async fn play_step(session: &mut Session, step: &Step) -> Result<Played, StepError> {
+    let expect = session.fill_expectation(&step.expect);
+    if step.settle {
+        settle(session, &step.action, &expect).await?;
+    }
+    let record = session.perform(&step.action, step.name.as_deref()).await?;
+    let unmet = record.unmet(&expect, &session.redactor);
+    Ok((record, unmet))
+}
+
+/// Dry-runs an action until it is as expected or the time is up. The real request then decides.
+async fn settle(session: &mut Session, action: &Action, expect: &Expect) -> Result<(), StepError> {
+    let rehearsal = Action {
+        dry_run: action.verb != Verb::Get,
+        ..action.clone()
+    };
+    let poll = Poll::within(SETTLE_TIME);
+    loop {
+        let record = session.perform(&rehearsal, None).await?;
+        let is_met = record.unmet(expect, &session.redactor).is_none();
+        if is_met || !poll.again().await {
+            return Ok(());
+        }
+    }
+}
+
+/// Creates an object of `given`, and stores its status.
+async fn give(session: &mut Session, step: &Step) -> Result<Played, StepError> {
+    let mut record = session.perform(&step.action, None).await?;
+    let Some(written) = step.action.object() else {
+        return Ok((record, None));
+    };
+    // A fixture often brings along a namespace that the manifests have too.
+    if record.code == 409 && written.is_namespace() {
+        return Ok((record, None));
+    }
+    if record.outcome == Outcome::Allowed
+        && let Some(stored) = &record.object
+        && let Some(write_status) = status_action(session, &step.action, stored.name())?
+    {
+        record = session.perform(&write_status, None).await?;
+    }
+    let unmet = record.unmet(&step.expect, &session.redactor);
+    Ok((record, unmet))
+}
+
+/// The request that stores the `status` of an object that `create` made, since a create drops it.
+fn status_action(
+    session: &Session,
+    create: &Action,
+    stored_name: &str,
+) -> Result<Option<Action>, StepError> {
+    let Some(written) = create.object() else {
+        return Ok(None);
+    };
+    let located = session.locate(create)?;
+    let status = written.get("status").cloned();
+    let Some(patch) = install::status_patch(&located.resource, written, status) else {
+        return Ok(None);
+    };
+    let subject = Subject::Named {
+        kind: located.resource.full_name(),
+        name: stored_name.to_owned(),
+    };
+    Ok(Some(Action {
+        patch: Some(Patch::Merge(patch)),
+        subresource: Some("status".into()),
+        namespace: Some(located.namespace),
+        api_version: Some(located.resource.api_version()),
+        bypass: create.bypass,
+        ..Action::on(Verb::Patch, subject)
+    }))
+}

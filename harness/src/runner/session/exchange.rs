@@ -1,0 +1,70 @@
+//! Sends a step's request, and joins the reply with the calls that the tap saw.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::guest;
+use crate::{
+    environment::Environment,
+    host::runtime::lock,
+    project::{
+        scenario::{Action, Verb},
+        source::Place,
+    },
+    runner::{Located, StepError, heading, request},
+    transcript::Record,
+};
+
+/// One request that is about to be sent.
+pub struct Exchange<'a> {
+    pub environment: &'a Environment,
+    pub own_namespace: &'a str,
+    /// The action, with its placeholders filled in.
+    pub action: &'a Action,
+    pub located: &'a Located,
+}
+
+impl Exchange<'_> {
+    /// Sends the request exactly once. `current` is the stored object, for an update.
+    pub async fn send(&self, current: Option<Value>) -> Result<Record, StepError> {
+        let (environment, action, located) = (self.environment, self.action, self.located);
+        let sent = self.body(current)?;
+        let request = request::build(action, located, &sent, &guest::field_manager(environment));
+
+        let recording = environment.tap.record(action.fault.clone());
+        let start = Instant::now();
+        let reply = if action.bypass {
+            environment.api().send(request).await?
+        } else {
+            let identity = environment.identity(action.user.as_ref(), recording.tag.clone());
+            environment.api().send_as(request, Some(&identity)).await?
+        };
+
+        let mut record = Record {
+            verb: action.verb,
+            subject: heading::subject(action, located),
+            options: heading::options(action, located, self.own_namespace),
+            warnings: reply.warnings,
+            sent,
+            is_tapped: !environment.project.config.is_deployed(),
+            duration: start.elapsed(),
+            ..Record::default()
+        };
+        record.conclude(reply.code, reply.body, recording.finish());
+        Ok(record)
+    }
+
+    /// What is sent, with any hooks that it registers routed through the tap.
+    fn body(&self, current: Option<Value>) -> Result<Value, StepError> {
+        let mut body = request::body(self.action, self.located, current)?;
+        if self.action.verb != Verb::Patch {
+            let installer = &self.environment.installer;
+            installer.prepare(&mut body, &Place::default(), false)?;
+        }
+        // A step beside this one may fail and show the servers' logs at any moment, so the secrets
+        // must be known before a server hears them.
+        lock(&self.environment.log_redactor).learn_secrets(&body, &self.located.resource.kind);
+        Ok(body)
+    }
+}
