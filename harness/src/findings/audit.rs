@@ -210,7 +210,7 @@ impl Probe<'_> {
         mutation::idempotence(self, action, &record).await;
         mutation::unknown_fields(self, action, &record).await?;
         if action.verb == Verb::Create && action.subresource.is_none() {
-            if !record.calls.is_empty() && record.outcome == Outcome::Allowed {
+            if record.has_calls() && record.outcome == Outcome::Allowed {
                 parents::check(self, action, &record).await?;
                 mutation::generate_name(self, action).await?;
             } else if record.outcome == Outcome::Denied {
@@ -231,7 +231,7 @@ impl Probe<'_> {
     }
 
     fn protocol(&mut self, action: &Action, record: &Record) {
-        for call in &record.calls {
+        for call in record.calls() {
             self.audit.count(Check::Protocol);
             if call.response["response"]["patch"].is_array() {
                 self.audit.report(
@@ -300,8 +300,8 @@ impl Probe<'_> {
             verb: record.verb,
             subject: record.subject.clone(),
             ..Record::default()
-        }
-        .title();
+        };
+        let title = self.session.redactor.title(&title);
         self.session
             .redactor
             .text(&format!("`{title}` of {}", self.scenario.id))

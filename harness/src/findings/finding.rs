@@ -159,8 +159,7 @@ pub(crate) fn expecting(action: Action, expect: Expect) -> Step {
 /// The first call that broke without being asked to, and why.
 pub(crate) fn breakage(record: &Record) -> Option<(&Call, String)> {
     record
-        .calls
-        .iter()
+        .calls()
         .filter(|call| !call.injected)
         .find_map(|call| match &call.verdict {
             Verdict::Broke { cause, detail, .. } if detail.is_empty() => {

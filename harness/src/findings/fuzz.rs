@@ -182,7 +182,7 @@ impl Fuzzer {
             };
             tally.cases += 1;
             *match record.outcome {
-                Outcome::Allowed if record.calls.iter().any(|call| call.patched.is_some()) => {
+                Outcome::Allowed if record.calls().any(|call| call.patched.is_some()) => {
                     &mut tally.changed
                 }
                 Outcome::Allowed => &mut tally.allowed,
@@ -245,8 +245,8 @@ async fn examine(
     current: Option<Value>,
     record: &Record,
 ) -> Result<Option<Failure>, Error> {
-    let kind = record.subject.split('/').next().unwrap_or_default();
-    let mutator = record.calls.iter().rfind(|call| call.patched.is_some());
+    let kind = &record.subject.kind;
+    let mutator = record.calls().rfind(|call| call.patched.is_some());
     let suspicion = match (
         breakage(record).map(|(call, _)| (call, &call.verdict)),
         mutator,
@@ -274,9 +274,12 @@ async fn examine(
             if matches!(record.outcome, Outcome::Invalid | Outcome::Failed)
                 && !record.is_unrelated_refusal() =>
         {
-            let fields = record.fields.first().map_or("the result", |field| {
-                field.split('[').next().unwrap_or(field)
-            });
+            let fields = record
+                .refused_fields()
+                .first()
+                .map_or("the result", |field| {
+                    field.split('[').next().unwrap_or(field)
+                });
             Some((
                 (
                     "made-invalid",
@@ -309,8 +312,7 @@ async fn examine(
         }));
     }
     for call in record
-        .calls
-        .iter()
+        .calls()
         .filter(|_| record.outcome == Outcome::Allowed)
     {
         if let Some((again, pointer)) = second_pass(session, call).await {

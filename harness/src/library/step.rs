@@ -49,17 +49,12 @@ impl Step {
 
     /// The hooks that ran: the mutating ones in order, then the validating ones by name.
     pub fn hooks(&self) -> Vec<&str> {
-        self.record
-            .calls
-            .iter()
-            .map(|call| call.hook.as_str())
-            .collect()
+        self.record.calls().map(|call| call.hook.as_str()).collect()
     }
 
     /// The text that a scenario's snapshot would have for it, the same on every run.
     pub fn transcript(&self) -> String {
-        let mut record = self.record.clone();
-        lock(&self.redactor).record(&mut record);
+        let record = lock(&self.redactor).redact(&self.record);
         transcript::render(&[record])
     }
 
@@ -72,7 +67,7 @@ impl Step {
         };
         if let Some(unmet) = self.record.unmet(&expect, &redactor) {
             let lines = [
-                &[format!("{}: {unmet}", self.record.title())],
+                &[format!("{}: {unmet}", redactor.title(&self.record))],
                 &self.diagnosis[..],
             ]
             .concat();

@@ -11,8 +11,8 @@ use crate::{
     manifest::{Phase, Rule},
     object::Fields,
     project::Project,
-    scenario::{Outcome, Verb},
-    transcript::{Record, Verdict},
+    scenario::Verb,
+    transcript::{Effect, Record, Verdict},
 };
 
 const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
@@ -85,7 +85,7 @@ impl Coverage {
     }
 
     pub fn add(&mut self, record: &Record) {
-        for call in &record.calls {
+        for call in record.calls() {
             match (
                 self.row(&call.hook, serde_name(call.phase), call.operation()),
                 &call.verdict,
@@ -104,15 +104,10 @@ impl Coverage {
             Verb::Delete | Verb::DeleteCollection => &["DELETE"],
             Verb::Get => &[],
         };
-        let denier = record
-            .policy
-            .as_deref()
-            .filter(|_| record.outcome == Outcome::Denied);
-        for policy in record
-            .policy_warnings()
-            .map(|(policy, _)| policy)
-            .chain(denier)
-        {
+        let objections = record.rulings().filter(|ruling| {
+            matches!(ruling.effect, Effect::Denied { .. } | Effect::Warned { .. })
+        });
+        for policy in objections.map(|ruling| &ruling.policy) {
             for operation in operations {
                 if let Some(row) = self.row(policy, POLICY.into(), operation) {
                     row.denied += 1;

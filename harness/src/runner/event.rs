@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     input::Problem,
-    transcript::{Record, seconds},
+    transcript::{Redacted, seconds},
 };
 
 #[derive(Debug)]
@@ -51,7 +51,7 @@ pub(crate) struct Case {
     pub diff: Option<String>,
     /// Why it was skipped or waived, or how much was tried.
     pub note: Option<String>,
-    pub steps: Vec<Record>,
+    pub steps: Vec<Redacted>,
     #[serde(rename = "seconds", serialize_with = "seconds")]
     pub duration: Duration,
 }

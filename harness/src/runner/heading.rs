@@ -4,22 +4,21 @@ use super::Located;
 use crate::{
     k8s::object::Fields,
     project::{config::serde_name, scenario::Action},
+    transcript::Subject,
 };
 
-/// The step's object as `Kind/name`, or the kind alone for a collection.
-pub fn subject(action: &Action, located: &Located) -> String {
-    if !located.name.is_empty() {
-        return located.title();
-    }
-    let kind = &located.resource.kind;
+/// The step's object, or the kind alone for a collection.
+pub fn subject(action: &Action, located: &Located) -> Subject {
     let prefix = action
         .object()
         .map_or("", |object| object.text("/metadata/generateName"));
-    if prefix.is_empty() {
-        kind.clone()
+    let name = if located.name.is_empty() && !prefix.is_empty() {
+        format!("{prefix}{{generated}}")
     } else {
-        format!("{kind}/{prefix}{{generated}}")
-    }
+        located.name.clone()
+    };
+    let kind = located.resource.kind.clone();
+    Subject { kind, name }
 }
 
 /// What is unusual about how the step asked, such as "dry run".

@@ -12,7 +12,7 @@ use crate::{
         scenario::{Action, Expect, Outcome, Patch, Scenario, Step, Subject, Verb},
         source::Problem,
     },
-    transcript::Record,
+    transcript::{Record, Redacted},
 };
 
 /// How long `settle` waits for a webhook's cache.
@@ -25,7 +25,7 @@ pub(crate) type Played = (Record, Option<String>);
 #[derive(Debug, Default)]
 pub(crate) struct Run {
     /// The steps' records, redacted. A `given` is among them only if it failed.
-    pub records: Vec<Record>,
+    pub records: Vec<Redacted>,
     pub failure: Option<Problem>,
     pub duration: Duration,
 }
@@ -56,9 +56,10 @@ pub(crate) async fn play(session: &mut Session, scenario: &Scenario) -> Result<R
         failure = play_part(session, Part::Steps, &scenario.steps, &mut records).await?;
     }
     // Redaction comes last, since a later step may show that an earlier one's value is secret.
-    for record in &mut records {
-        session.redactor.record(record);
-    }
+    let records = records
+        .iter()
+        .map(|record| session.redactor.redact(record))
+        .collect();
     Ok(Run {
         records,
         failure,
@@ -87,7 +88,7 @@ async fn play_part(
             Ok((record, Some(unmet))) => {
                 let mut lines = vec![unmet];
                 lines.extend(session.diagnosis(&record));
-                let title = record.title();
+                let title = session.redactor.title(&record);
                 records.push(record);
                 (title, lines)
             }

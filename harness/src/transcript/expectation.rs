@@ -34,7 +34,7 @@ struct Reason<'a> {
 
 impl Record {
     fn reasons(&self) -> Vec<Reason<'_>> {
-        let hooks = self.calls.iter().filter_map(|call| {
+        let hooks = self.calls().filter_map(|call| {
             let (code, message) = match (&call.verdict, self.outcome) {
                 (Verdict::Denied { code, message }, Outcome::Denied) => (
                     *code,
@@ -77,7 +77,7 @@ impl Record {
                 self.message.clone()
             };
             reasons.push(Reason {
-                by: self.policy.as_deref().or_else(named),
+                by: self.objecting_policy().or_else(named),
                 code: self.code,
                 message,
             });
@@ -87,6 +87,10 @@ impl Record {
 
     /// The first way in which it is not what was expected.
     pub fn unmet(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
+        Some(redactor.text(&self.unmet_raw(expect, redactor)?))
+    }
+
+    fn unmet_raw(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
         let mut reasons = self.reasons();
         let said = |reasons: &[Reason]| {
             let lines = reasons
@@ -170,7 +174,7 @@ impl Record {
     fn unmet_details(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
         if let Some(hooks) = expect.hooks.as_ref().filter(|_| self.is_tapped) {
             let wanted: BTreeSet<_> = hooks.iter().collect();
-            let ran: BTreeSet<_> = self.calls.iter().map(|call| &call.hook).collect();
+            let ran: BTreeSet<_> = self.calls().map(|call| &call.hook).collect();
             if wanted != ran {
                 return Some(format!(
                     "expected the hooks {wanted:?} to run, but these did: {ran:?}"

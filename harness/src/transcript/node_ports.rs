@@ -38,8 +38,7 @@ impl NodePorts {
         };
         // Mutating hooks run before ports are picked. What was sent may be a patch, so it is searched as text.
         let patched: Vec<_> = record
-            .calls
-            .iter()
+            .calls()
             .flat_map(|call| &call.patched)
             .flat_map(ports)
             .collect();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Call, Record, Verdict, diff};
+use super::{Call, Decision, Effect, Record, Ruling, ServerDecision, Verdict, diff};
 use crate::{
     manifest::Phase,
     object::{self, Fields},
@@ -23,11 +23,28 @@ const BROKEN_POLICY: [&str; 6] = [
     "running out of cost budget",
 ];
 
+const POLICY_WARNING: &str = "Validation failed for ValidatingAdmissionPolicy '";
+
 impl Record {
     pub fn conclude(&mut self, code: u16, body: Value, calls: Vec<Call>) {
         self.code = code;
-        self.calls = last_round(calls);
+        self.decisions = last_round(calls).into_iter().map(Decision::Hook).collect();
         self.warnings.sort();
+        for warning in &self.warnings {
+            if let Some((policy, rest)) = warning
+                .strip_prefix(POLICY_WARNING)
+                .and_then(|rest| rest.split_once('\''))
+                && let Some((_, message)) = rest.split_once("': ")
+            {
+                let effect = Effect::Warned {
+                    message: message.to_owned(),
+                };
+                self.decisions.push(Decision::Policy(Ruling {
+                    policy: policy.to_owned(),
+                    effect,
+                }));
+            }
+        }
         if code < 300 {
             self.object = Some(body);
         } else {
@@ -35,20 +52,39 @@ impl Record {
             let policy = self
                 .message
                 .split_once("AdmissionPolicy '")
-                .and_then(|(_, rest)| rest.split_once('\''));
-            self.policy = policy
-                .filter(|_| !self.message.starts_with("admission webhook"))
-                .map(|(name, _)| name.to_owned());
-            self.fields = body
+                .and_then(|(_, rest)| rest.split_once('\''))
+                .filter(|_| !self.message.starts_with("admission webhook"));
+            if let Some((policy, rest)) = policy {
+                let message = rest
+                    .split_once("denied request: ")
+                    .map_or("", |(_, text)| text)
+                    .to_owned();
+                let effect = if BROKEN_POLICY
+                    .iter()
+                    .any(|words| self.message.contains(words))
+                {
+                    Effect::Broke { detail: message }
+                } else {
+                    Effect::Denied { code, message }
+                };
+                self.decisions.push(Decision::Policy(Ruling {
+                    policy: policy.to_owned(),
+                    effect,
+                }));
+            }
+            let mut fields: Vec<_> = body
                 .items("/details/causes")
                 .iter()
                 .map(|cause| cause.text("/field").to_owned())
                 .collect();
             // Rules on the whole object have no field, which Go prints as <nil>.
-            self.fields
-                .retain(|field| !matches!(field.as_str(), "" | "<nil>"));
-            self.fields.sort();
-            self.fields.dedup();
+            fields.retain(|field| !matches!(field.as_str(), "" | "<nil>"));
+            fields.sort();
+            fields.dedup();
+            if !fields.is_empty() {
+                self.decisions
+                    .push(Decision::Server(ServerDecision::RefusedFields(fields)));
+            }
         }
         self.outcome = self.classify();
         self.find_lost_changes();
@@ -59,8 +95,7 @@ impl Record {
         let is_denial = self.message.starts_with("admission webhook \"")
             && self.message.contains("\" denied the request");
         if self
-            .calls
-            .iter()
+            .calls()
             .any(|call| call.is_broken() && (call.fails_closed || !call.injected))
         {
             Outcome::Failed
@@ -68,18 +103,22 @@ impl Record {
             Outcome::Allowed
         } else if is_denial
             || self
-                .calls
-                .iter()
+                .calls()
                 .any(|call| matches!(call.verdict, Verdict::Denied { .. }))
         {
             Outcome::Denied
         } else if says(&BROKEN_CALL)
-            || says(&BROKEN_POLICY) && (self.policy.is_some() || self.code == 403)
+            || says(&BROKEN_POLICY) && (self.objecting_policy().is_some() || self.code == 403)
         {
             Outcome::Failed
-        } else if self.policy.is_some() {
+        } else if self.objecting_policy().is_some() {
             Outcome::Denied
-        } else if self.code == 500 && self.calls.last().is_some_and(|call| call.patched.is_some()) {
+        } else if self.code == 500
+            && self
+                .calls()
+                .next_back()
+                .is_some_and(|call| call.patched.is_some())
+        {
             // The patch applied, but left something that is not an object of this kind.
             Outcome::Failed
         } else {
@@ -89,11 +128,10 @@ impl Record {
 
     fn find_lost_changes(&mut self) {
         let validated = self
-            .calls
-            .iter()
+            .calls()
             .find(|call| call.phase == Phase::Validating)
             .map(Call::object);
-        let is_patched = self.calls.iter().any(|call| call.patched.is_some());
+        let is_patched = self.calls().any(|call| call.patched.is_some());
         let Some(mut last) = self
             .object
             .as_ref()
@@ -104,7 +142,10 @@ impl Record {
             return;
         };
         object::strip_server_metadata(&mut last);
-        for call in &mut self.calls {
+        for decision in &mut self.decisions {
+            let Decision::Hook(call) = decision else {
+                continue;
+            };
             let same_type = |patched: &&Value| {
                 patched.api_version() == last.api_version() && patched.kind() == last.kind()
             };

@@ -7,7 +7,7 @@ use regex::{NoExpand, Regex};
 use serde_json::Value;
 
 use super::{
-    Call, Record, TAG, Verdict,
+    Call, Decision, Effect, Record, Redacted, ServerDecision, TAG, Verdict,
     masking::{MASKED, collect, mask},
     node_ports::NodePorts,
     replacements::Replacements,
@@ -72,7 +72,7 @@ impl Redactor {
     }
 
     pub fn learn(&mut self, record: &Record) {
-        for request in record.calls.iter().map(|call| &call.request["request"]) {
+        for request in record.calls().map(|call| &call.request["request"]) {
             self.learn_id(request.text("/uid"), "{uid}");
             self.learn_id(
                 request["userInfo"]["extra"][TAG][0]
@@ -93,7 +93,7 @@ impl Redactor {
     }
 
     pub fn learn_secrets_in(&mut self, record: &Record) {
-        let kind = record.subject.split('/').next().unwrap_or_default();
+        let kind = &record.subject.kind;
         for object in objects(record) {
             self.learn_secrets(
                 object,
@@ -243,24 +243,42 @@ impl Redactor {
         });
     }
 
-    pub fn record(&self, record: &mut Record) {
+    /// Such as `patch Subnet/a (dry run)`.
+    pub fn title(&self, record: &Record) -> String {
+        self.text(&super::render::title(record))
+    }
+
+    pub fn redact(&self, record: &Record) -> Redacted {
+        let mut record = record.clone();
         record.sent = Value::Null;
-        let texts = [&mut record.subject, &mut record.message]
-            .into_iter()
-            .chain(&mut record.policy);
-        for text in texts
-            .chain(&mut record.options)
-            .chain(&mut record.warnings)
-            .chain(&mut record.fields)
-        {
+        let texts = [&mut record.subject.name, &mut record.message].into_iter();
+        for text in texts.chain(&mut record.options).chain(&mut record.warnings) {
             *text = self.text(text);
         }
         record.warnings.sort();
-        record
-            .object
-            .iter_mut()
-            .for_each(|object| self.object(object, &Value::Null));
-        record.calls.iter_mut().for_each(|call| self.call(call));
+        if let Some(object) = &mut record.object {
+            self.object(object, &Value::Null);
+        }
+        for decision in &mut record.decisions {
+            match decision {
+                Decision::Hook(call) => self.call(call),
+                Decision::Policy(ruling) => {
+                    ruling.policy = self.text(&ruling.policy);
+                    if let Effect::Warned { message }
+                    | Effect::Denied { message, .. }
+                    | Effect::Broke { detail: message } = &mut ruling.effect
+                    {
+                        *message = self.text(message);
+                    }
+                }
+                Decision::Server(ServerDecision::RefusedFields(fields)) => {
+                    for field in fields {
+                        *field = self.text(field);
+                    }
+                }
+            }
+        }
+        Redacted(record)
     }
 
     fn call(&self, call: &mut Call) {
@@ -338,7 +356,7 @@ fn spellings(text: &str) -> impl Iterator<Item = String> {
 
 /// Every object that a record holds, and the items of those that are lists.
 fn objects(record: &Record) -> impl Iterator<Item = &Value> {
-    let calls = record.calls.iter().flat_map(|call| {
+    let calls = record.calls().flat_map(|call| {
         [call.object(), call.old_object()]
             .into_iter()
             .chain(&call.patched)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Call, Record, Verdict, diff};
+use super::{Call, Decision, Effect, Record, Ruling, ServerDecision, Verdict, diff};
 use crate::{
     config::serde_name,
     manifest::Phase,
@@ -12,10 +12,9 @@ use crate::{
 };
 
 const NO_HOOK: &str = ", no hook ran";
-const POLICY_WARNING: &str = "Validation failed for ValidatingAdmissionPolicy '";
 
 /// Redacted records as text.
-pub fn render(records: &[Record]) -> String {
+pub fn render(records: &[Redacted]) -> String {
     records
         .iter()
         .map(|record| record.lines().join("\n"))
@@ -67,60 +66,79 @@ fn reviewable(object: &Value) -> Value {
     object
 }
 
-impl Record {
+/// A record without its secrets, and without what differs on every run. Only this can be printed.
+#[derive(Clone, Debug)]
+pub(crate) struct Redacted(pub(super) Record);
+
+impl std::ops::Deref for Redacted {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.0
+    }
+}
+
+pub(super) fn title(record: &Record) -> String {
+    let options = if record.options.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", record.options.join(", "))
+    };
+    quoted(
+        &format!("{} {}{options}", serde_name(record.verb), record.subject),
+        "",
+    )
+    .join(" ")
+}
+
+impl Redacted {
     /// Such as `patch Subnet/a (dry run)`.
     pub fn title(&self) -> String {
-        let options = if self.options.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", self.options.join(", "))
-        };
-        quoted(
-            &format!("{} {}{options}", serde_name(self.verb), self.subject),
-            "",
-        )
-        .join(" ")
+        title(self)
     }
 
     pub fn lines(&self) -> Vec<String> {
         let mut lines = quoted(self.name.as_deref().unwrap_or_default(), "# ");
         let ending = match self.outcome {
             Outcome::Invalid => format!(", {}", self.code),
-            Outcome::Allowed
-                if self.calls.is_empty() && self.verb != Verb::Get && self.is_tapped =>
-            {
+            Outcome::Allowed if !self.has_calls() && self.verb != Verb::Get && self.is_tapped => {
                 NO_HOOK.to_owned()
             }
             _ => String::new(),
         };
         lines.push(format!("{}: {}{ending}", self.title(), self.outcome));
-        for call in &self.calls {
+        for call in self.calls() {
             let object = (self.verb == Verb::DeleteCollection).then(|| call.old_object().name());
             lines.extend(call.lines(object));
         }
-        for (policy, text) in self.policy_warnings() {
-            lines.push(format!("  policy {policy} warned:"));
-            lines.extend(quoted(text, "    "));
+        for decision in &self.decisions {
+            match decision {
+                Decision::Policy(Ruling { policy, effect }) => match effect {
+                    Effect::Warned { message } => {
+                        lines.push(format!("  policy {policy} warned:"));
+                        lines.extend(quoted(message, "    "));
+                    }
+                    Effect::Denied { code, message } => {
+                        lines.push(format!("  policy {policy} denied, {code}:"));
+                        lines.extend(quoted(message, "    "));
+                    }
+                    Effect::Broke { .. } => {
+                        lines.push(format!("  policy {policy} could not be evaluated"))
+                    }
+                    Effect::Changed { .. } => {}
+                },
+                Decision::Server(ServerDecision::RefusedFields(fields))
+                    if self.outcome == Outcome::Invalid =>
+                {
+                    lines.extend(quoted(
+                        &format!("the API server refused {}", fields.join(", ")),
+                        "  ",
+                    ));
+                }
+                _ => {}
+            }
         }
-        match (self.outcome, &self.policy, &self.object) {
-            (Outcome::Denied, Some(policy), _) => {
-                lines.push(format!("  policy {policy} denied, {}:", self.code));
-                lines.extend(quoted(
-                    self.message
-                        .split_once("denied request: ")
-                        .map_or("", |(_, text)| text),
-                    "    ",
-                ));
-            }
-            (Outcome::Failed, Some(policy), _) => {
-                lines.push(format!("  policy {policy} could not be evaluated"))
-            }
-            (Outcome::Invalid, ..) if !self.fields.is_empty() => {
-                lines.extend(quoted(
-                    &format!("the API server refused {}", self.fields.join(", ")),
-                    "  ",
-                ));
-            }
+        match (self.outcome, &self.object) {
             (.., Some(object)) if self.verb == Verb::Get => {
                 lines.extend(
                     yaml::lines(&reviewable(object))
@@ -131,14 +149,6 @@ impl Record {
             _ => {}
         }
         lines
-    }
-
-    /// Each policy that warned, and its text.
-    pub fn policy_warnings(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.warnings.iter().filter_map(|warning| {
-            let (policy, rest) = warning.strip_prefix(POLICY_WARNING)?.split_once('\'')?;
-            Some((policy, rest.split_once("': ")?.1))
-        })
     }
 }
 

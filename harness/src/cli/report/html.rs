@@ -9,7 +9,7 @@ use crate::{
     config::serde_name,
     event::{Case, CoverageRow, Status},
     manifest::Phase,
-    transcript::{Call, Record, Verdict},
+    transcript::{Call, Redacted, Verdict},
 };
 
 pub fn render(runs: &[Run]) -> String {
@@ -112,7 +112,7 @@ fn case(case: &Case) -> Markup {
     }
 }
 
-fn step(record: &Record) -> Markup {
+fn step(record: &Redacted) -> Markup {
     html! {
         div.step {
             div {
@@ -120,12 +120,12 @@ fn step(record: &Record) -> Markup {
                 @if let Some(name) = &record.name { " " span.muted { (name) } }
                 (time(record.duration))
             }
-            @if record.calls.is_empty() {
+            @if !record.has_calls() {
                 @let details = record.lines().into_iter().filter(|line| line.starts_with(' ')).collect::<Vec<_>>().join("\n");
                 @if !details.is_empty() { pre { (details) } }
             }
-            ol { @for one in &record.calls { (call(one)) } }
-            @if !record.message.is_empty() && record.calls.iter().all(|call| call.verdict == Verdict::Allowed) { pre { (record.message) } }
+            ol { @for one in record.calls() { (call(one)) } }
+            @if !record.message.is_empty() && record.calls().all(|call| call.verdict == Verdict::Allowed) { pre { (record.message) } }
         }
     }
 }

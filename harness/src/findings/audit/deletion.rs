@@ -11,7 +11,7 @@ use crate::{
     object::Fields,
     runner::Located,
     scenario::{Action, Expect, NAMESPACE, Outcome, Patch, Step, Subject, Verb},
-    transcript::{Record, Verdict},
+    transcript::{Decision, Record, Verdict},
 };
 
 const FINALIZER: &str = "admitkit.test/audit";
@@ -69,8 +69,7 @@ pub fn about(
 
 fn refusal<'a>(record: &'a Record, name: &str) -> Option<(&'a str, &'a str)> {
     record
-        .calls
-        .iter()
+        .calls()
         .filter(|call| call.old_object().name() == name)
         .find_map(|call| match &call.verdict {
             Verdict::Denied { message, .. } => Some((call.hook.as_str(), message.as_str())),
@@ -89,7 +88,7 @@ pub async fn delete(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> R
     let Some(alone) = probe
         .dry_run(&single)
         .await?
-        .filter(|record| !record.calls.is_empty())
+        .filter(|record| record.has_calls())
     else {
         return Ok(());
     };
@@ -122,8 +121,7 @@ pub async fn delete(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> R
         return Ok(());
     };
     let was_asked = together
-        .calls
-        .iter()
+        .calls()
         .any(|call| call.old_object().name() == name);
     if !probe.report_break(Check::Delete, "", &all, &together) && was_asked {
         let verdicts = (refusal(&alone, name), refusal(&together, name));
@@ -223,12 +221,7 @@ pub async fn finalizer(
     let Some(record) = record.filter(|record| record.outcome != Outcome::Allowed) else {
         return Ok(());
     };
-    let objectors = record
-        .calls
-        .iter()
-        .filter(|call| call.verdict != Verdict::Allowed)
-        .map(|call| &call.hook);
-    if let Some(culprit) = objectors.chain(&record.policy).next() {
+    if let Some(culprit) = record.objectors().next().map(Decision::by) {
         let evidence = format!(
             "The object of {}, stored and then deleted, cannot lose a finalizer: {}",
             probe.title(denied),

@@ -111,7 +111,7 @@ pub async fn check(audit: &mut Audit, environment: &Arc<Environment>) -> Result<
             if run
                 .records
                 .iter()
-                .flat_map(|record| &record.calls)
+                .flat_map(|record| record.calls())
                 .any(|call| call.injected)
             {
                 let evidence = format!("It is asked about the Pods of {}.", workload.title());

@@ -18,7 +18,7 @@ const UNKNOWN_FIELD: &str = "admitkitUnknown";
 const NAME: &str = "zqxjkvbw";
 
 fn mutations(record: &Record) -> impl Iterator<Item = &Call> {
-    record.calls.iter().filter(|call| {
+    record.calls().filter(|call| {
         call.phase == Phase::Mutating
             && call.verdict == Verdict::Allowed
             && call.object().is_object()

@@ -33,8 +33,7 @@ pub async fn check(probe: &mut Probe<'_>, action: &Action, record: &Record) -> R
         .collect();
     let mut written = BTreeMap::new();
     for (call, patched) in record
-        .calls
-        .iter()
+        .calls()
         .filter_map(|call| Some((call, call.patched.as_ref()?)))
     {
         let changed = nodes(patched)
@@ -92,7 +91,7 @@ pub async fn check(probe: &mut Probe<'_>, action: &Action, record: &Record) -> R
                     .as_ref()
                     .is_some_and(|patched| !has_it(patched))
         };
-        if let Some(call) = record.calls.iter().find(wipes) {
+        if let Some(call) = record.calls().find(wipes) {
             let evidence = format!(
                 "In {}{variation}, that entry is lost.",
                 probe.title(&record)

@@ -12,7 +12,7 @@ use crate::{
     finding::{expecting, skip_if_invalid},
     object::Fields,
     scenario::{Action, Expect, Outcome, Patch, Verb},
-    transcript::Verdict,
+    transcript::Decision,
 };
 
 /// Too few, an even number, and too many.
@@ -78,13 +78,8 @@ pub async fn check(probe: &mut Probe<'_>, action: &Action, stored: &Value) -> Re
             subresource: Some("scale".into()),
             ..patch.clone()
         };
-        let deniers = refused
-            .calls
-            .iter()
-            .filter(|call| call.verdict != Verdict::Allowed)
-            .map(|call| &call.hook);
         if let (Some(culprit), Some(Outcome::Allowed)) = (
-            deniers.chain(&refused.policy).next(),
+            refused.objectors().next().map(Decision::by),
             probe.dry_run(&scaled).await?.map(|r| r.outcome),
         ) {
             let evidence = format!(

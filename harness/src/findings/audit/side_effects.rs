@@ -39,8 +39,7 @@ fn during_calls<'a>(
     writes.iter().filter_map(|(at, write)| {
         // Of validating hooks that run side by side, the one that waited for the write ends last.
         let open = record
-            .calls
-            .iter()
+            .calls()
             .filter(|call| (call.started..call.started + call.duration).contains(at));
         open.max_by_key(|call| call.started + call.duration)
             .map(|call| (&call.hook, write))
@@ -54,7 +53,7 @@ pub fn observe(probe: &mut Probe, action: &Action, record: &Record) {
             .webhooks
             .iter()
             .any(|webhook| !webhook.entry.command.is_empty());
-    if is_observed && !record.calls.is_empty() {
+    if is_observed && record.has_calls() {
         probe.audit.count(Check::DryRun);
     }
     for (hook, write) in during_calls(record, &environment.tap.take_writes()) {

@@ -50,7 +50,7 @@ async fn symptom(
         else {
             return Ok(None);
         };
-        let broken = record.calls.iter().filter_map(|call| match &call.verdict {
+        let broken = record.calls().filter_map(|call| match &call.verdict {
             Verdict::Broke { cause, .. } => Some(format!("{} {cause}", call.hook)),
             _ => None,
         });
@@ -58,7 +58,7 @@ async fn symptom(
         Ok(Some(session.redactor.text(&format!(
             "{headline} {} {:?} {:?}",
             record.outcome,
-            record.fields,
+            record.refused_fields(),
             broken.collect::<Vec<_>>()
         ))))
     };

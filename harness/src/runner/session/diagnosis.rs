@@ -11,7 +11,7 @@ pub fn diagnose(environment: &Environment, record: &Record) -> Vec<String> {
     if record.code == 404 && record.message.starts_with("namespaces \"") {
         return vec!["without its `namespace`, the object gets the scenario's".into()];
     }
-    if record.outcome != Outcome::Failed || record.policy.is_some() {
+    if record.outcome != Outcome::Failed || record.objecting_policy().is_some() {
         return Vec::new();
     }
     let suspects = suspect_servers(environment, record).into_iter();
@@ -25,7 +25,7 @@ pub fn diagnose(environment: &Environment, record: &Record) -> Vec<String> {
 /// The positions in the config's `webhooks` of the servers that may have broken the request.
 fn suspect_servers(environment: &Environment, record: &Record) -> BTreeSet<usize> {
     let project = &environment.project;
-    let calls = record.calls.iter();
+    let calls = record.calls();
     let broken: Vec<_> = calls
         .filter(|call| call.is_broken() && !call.injected)
         .map(|call| &call.hook)
@@ -33,7 +33,7 @@ fn suspect_servers(environment: &Environment, record: &Record) -> BTreeSet<usize
     // Conversion calls are not recorded, so with no call at all any server may be the cause.
     let hooks = project.hooks.iter();
     hooks
-        .filter(|hook| record.calls.is_empty() || broken.contains(&&hook.name))
+        .filter(|hook| !record.has_calls() || broken.contains(&&hook.name))
         .filter_map(|hook| hook.entry(&project.config.webhooks).ok())
         .collect()
 }
