@@ -1,11 +1,7 @@
 //! The backends. They differ in how they start and stop, how they reach the tap, and whether the cluster is ours.
 
+mod backends;
 pub(crate) mod client;
-mod existing;
-#[cfg(feature = "k3s")]
-mod k3s;
-mod kind;
-mod local;
 
 use std::{
     io,
@@ -16,6 +12,9 @@ use std::{
 
 use tokio::time::Instant;
 
+#[cfg(feature = "k3s")]
+use self::backends::k3s;
+use self::backends::{existing, kind, local};
 use crate::{
     api::{self, Access, Api, Request},
     binaries,
