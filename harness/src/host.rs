@@ -1,4 +1,4 @@
-//! This machine.
+//! This machine: its processes, ports and certificates, and the programs of a control plane.
 
 pub(crate) mod binaries;
 pub(crate) mod causes;

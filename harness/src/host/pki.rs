@@ -13,6 +13,7 @@ use rustls::{
 
 pub use rcgen::Error;
 
+/// Issues every certificate of a run.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 /// A certificate and its key.
@@ -21,9 +22,13 @@ pub struct Identity {
     pub key: KeyPair,
 }
 
-/// reqwest panics without a process-wide provider, and a library's users never pass through our `main`.
+/// Makes sure that the process has a crypto provider.
+///
+/// reqwest panics without one, and a library's users never pass through our `main`.
 pub fn install_provider() {
-    let _ = provider().install_default();
+    if provider().install_default().is_err() {
+        tracing::trace!("a crypto provider is installed already");
+    }
 }
 
 #[allow(
@@ -39,8 +44,10 @@ fn provider() -> CryptoProvider {
     }
 }
 
-/// On P-256, for which Go has assembly. The API server checks a client's certificate in each request, and on rcgen's
-/// default curve that takes longer than the request itself.
+/// A new key on P-256, for which Go has assembly.
+///
+/// The API server checks a client's certificate in each request, and on rcgen's default curve that
+/// takes longer than the request itself.
 pub fn key() -> Result<KeyPair, Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
@@ -62,11 +69,12 @@ impl Authority {
         CertifiedIssuer::self_signed(params, key()?).map(Self)
     }
 
+    /// The authority's own certificate, for others to trust.
     pub fn pem(&self) -> String {
         self.0.pem()
     }
 
-    /// For loopback and for `hosts`.
+    /// A server's identity, good for loopback and for `hosts`.
     pub fn server(&self, hosts: impl IntoIterator<Item = String>) -> Result<Identity, Error> {
         let hosts = ["localhost", "127.0.0.1", "::1"]
             .map(str::to_owned)
@@ -79,6 +87,7 @@ impl Authority {
         )
     }
 
+    /// The identity by which the API server knows a user and their group.
     pub fn client(&self, user: &str, group: &str) -> Result<Identity, Error> {
         let mut params = params(user, Vec::new())?;
         params
@@ -104,6 +113,7 @@ impl Authority {
 }
 
 impl Identity {
+    /// Serves TLS under this identity.
     pub fn acceptor(&self) -> Result<tokio_rustls::TlsAcceptor, rustls::Error> {
         let chain = vec![CertificateDer::clone(self.certificate.der())];
         let key = PrivateKeyDer::Pkcs8(self.key.serialize_der().into());
@@ -111,7 +121,7 @@ impl Identity {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)?;
-        // What the API server speaks to a Service. Its HTTP/2 client also costs more for each call.
+        // The API server speaks this to a Service, and its HTTP/2 client costs more for each call.
         config.alpn_protocols = vec![b"http/1.1".into()];
         Ok(Arc::new(config).into())
     }

@@ -1,6 +1,7 @@
 //! The harness' own runtime, and waiting on it.
 //!
-//! An environment outlives the runtime of any one test, so its connections and children belong to this one.
+//! An environment outlives the runtime of any one test, so its connections and children belong to
+//! this one.
 
 use std::{
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
@@ -13,6 +14,10 @@ use tokio::{
     time::Instant,
 };
 
+/// A short wait is noticed at once, and a long one does not keep a core busy.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     // The API server is the bottleneck, and more threads would only take its time.
     Builder::new_multi_thread()
@@ -20,7 +25,7 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .thread_name("admitkit")
         .enable_all()
         .build()
-        .expect("a runtime")
+        .expect("the system can start two threads")
 });
 
 /// A task that ends when this is dropped.
@@ -32,6 +37,7 @@ impl<T: Send + 'static> Task<T> {
         Self(RUNTIME.spawn(work))
     }
 
+    /// Waits for its result. If it panicked, so does this.
     pub async fn join(mut self) -> T {
         (&mut self.0)
             .await
@@ -50,11 +56,12 @@ pub async fn run<T: Send + 'static>(work: impl Future<Output = T> + Send + 'stat
     Task::spawn(work).join().await
 }
 
+/// Runs `work` on a thread where it may block.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     Task(RUNTIME.spawn_blocking(work)).join().await
 }
 
-/// No lock here guards an invariant that a panic could leave broken.
+/// Locks a mutex, poisoned or not. No lock here guards an invariant that a panic could break.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -73,24 +80,24 @@ impl Poll {
         }
     }
 
-    /// Pauses, and says whether there is time for another probe. The pause adds at most a tenth to a long wait.
+    /// Pauses, and says whether there is time for another probe.
+    ///
+    /// The pause adds at most a tenth to a long wait.
     pub async fn again(&self) -> bool {
         let waited = self.start.elapsed();
-        tokio::time::sleep(
-            (waited / 10).clamp(Duration::from_millis(1), Duration::from_millis(100)),
-        )
-        .await;
+        tokio::time::sleep((waited / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         waited < self.limit
     }
 }
 
-/// A random word of lower-case letters and digits, from the system's generator.
+/// A word of up to 64 hex digits, from the system's generator, so that it can serve as a secret.
 pub fn random_word(length: usize) -> String {
     let bytes = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
         .expect("the system has randomness");
     hex::encode(bytes.expose())[..length].to_owned()
 }
 
+/// Hex digits that change whenever `bytes` do.
 pub fn fingerprint(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()).as_ref()[..16])
 }

@@ -66,10 +66,10 @@ fn a_matrix_has_one_table_and_goes_on_past_a_version_that_cannot_start() {
     let project = Project::bare();
     let output = project
         .scenario("a", "steps: [{delete: cm/a, expect: {code: 404}}]")
-        .run(&["test", "-u", "--kubernetes=1.34,1.99,1.34"]);
+        .run(&["test", "-u", "--kubernetes=1.34,1.33.99,1.34"]);
     output
         .exits(3)
-        .says("1.99       0       0        0  the environment failed");
+        .says(" 0       0        0  the environment failed");
     assert_eq!(
         output.text.matches("       1       0        0  ok").count(),
         2,

@@ -1,136 +1,123 @@
-//! Which package holds which tool, and its checksum.
+//! The packages whose checksums this program knows.
 
-use super::{Error, Tool};
-use crate::config::Version;
+use std::sync::LazyLock;
 
-const PINS: &str = include_str!("pins.txt");
+use super::{
+    Error, Tool,
+    package::{Package, Platform, Publisher},
+};
+use crate::project::config::Version;
 
-#[derive(Clone, Debug)]
-pub struct Package {
-    pub file: &'static str,
-    /// In hex; its length tells SHA-256 from SHA-512.
-    pub digest: &'static str,
-    pub version: &'static str,
-    pub tools: &'static [Tool],
+/// conda-forge's etcd is too old for streaming lists. This release of envtest has etcd 3.5.
+const RELEASE_WITH_STREAMING_ETCD: &str = "1.33.0";
+
+/// In the order of preference: conda-forge's come first, since they have the controller-manager.
+static PINS: LazyLock<Vec<Package>> = LazyLock::new(|| {
+    let lines = include_str!("pins.txt").lines();
+    lines
+        .filter_map(|line| line.split_once(' '))
+        .filter_map(|(file, digest)| Package::new(file, digest))
+        .collect()
+});
+
+/// Whether `version` came out after this program.
+pub(crate) fn is_newer_than_pins(version: Version) -> bool {
+    let mut releases = PINS.iter().filter_map(Package::release);
+    releases.all(|(minor, _)| minor < version.minor)
 }
 
-impl Package {
-    /// conda-forge's build where there is one, since it has the controller-manager; else setup-envtest's archive.
-    pub fn holding(tool: Tool, version: Version, os: &str, arch: &str) -> Result<Self, Error> {
-        let platform = format!("{os}-{arch}")
-            .replace("macos", "darwin")
-            .replace("x86_64", "amd64")
-            .replace("aarch64", "arm64");
-        let packages = PINS.lines().filter_map(|line| Self::parse(line, &platform));
-        let releases = packages
-            .clone()
-            .filter(|package| package.tools.contains(&Tool::ApiServer));
-        let not_pinned = || {
-            let mut known: Vec<_> = packages
-                .clone()
-                .filter(|p| p.tools.contains(&tool) && p.tools != [Tool::Etcd])
-                .map(|p| p.version)
-                .collect();
-            if tool == Tool::Etcd {
-                known = releases.clone().map(|package| package.version).collect();
-            }
-            known.sort_unstable();
-            known.dedup();
-            Error::NotPinned {
-                tool: tool.name(),
-                version,
-                known: if known.is_empty() {
-                    "none".into()
-                } else {
-                    known.join(", ")
-                },
-            }
-        };
-        let release = releases
-            .clone()
-            .find(|package| version.accepts(package.version))
-            .ok_or_else(not_pinned)?;
-        let matches =
-            |package: &Self| package.version == release.version || package.tools == [Tool::Etcd];
-        let mut candidates =
-            std::iter::once(release.clone()).chain(packages.clone().filter(matches));
-        candidates
-            .find(|package| package.tools.contains(&tool))
-            .ok_or_else(not_pinned)
-    }
+fn pinned(tool: Tool, platform: &Platform) -> impl Iterator<Item = &'static Package> {
+    PINS.iter()
+        .filter(move |package| package.platform == *platform && package.holds(tool))
+}
 
-    fn parse(line: &'static str, platform: &str) -> Option<Self> {
-        let (file, digest) = line.split_once(' ')?;
-        let families: [(_, &[_]); 4] = [
-            ("etcd-", &[Tool::Etcd]),
-            (
-                "kubernetes-server-",
-                &[Tool::ApiServer, Tool::ControllerManager],
-            ),
-            ("kubernetes-client-", &[Tool::Kubectl]),
-            ("envtest-v", &[Tool::Etcd, Tool::ApiServer, Tool::Kubectl]),
-        ];
-        let (rest, tools) = families
-            .into_iter()
-            .find_map(|(prefix, tools)| Some((file.strip_prefix(prefix)?, tools)))?;
-        let (version, rest) = rest.split_once('-')?;
-        (rest.strip_suffix(".tar.gz").unwrap_or("linux-amd64") == platform).then_some(Self {
-            file,
-            digest,
+/// The package that has `tool` for a Kubernetes version.
+pub(super) fn package_with(
+    tool: Tool,
+    version: Version,
+    platform: &Platform,
+) -> Result<Package, Error> {
+    let server = pinned(Tool::ApiServer, platform).find(|package| package.is_of(version));
+    let package = server.and_then(|server| companion(tool, server));
+    package.cloned().ok_or_else(|| match tool {
+        Tool::ControllerManager => Error::NoControllerManager {
             version,
-            tools,
-        })
-    }
+            known: versions_with(tool, &Platform::of_conda_forge()),
+        },
+        _ => Error::NotPinned {
+            tool: Tool::ApiServer.name(),
+            version,
+            known: versions_with(Tool::ApiServer, platform),
+        },
+    })
+}
 
-    pub fn stem(&self) -> &'static str {
-        [".conda", ".tar.bz2", ".tar.gz"]
-            .into_iter()
-            .find_map(|ending| self.file.strip_suffix(ending))
-            .unwrap_or(self.file)
+/// The package that has the `tool` to go with an API server's package.
+fn companion(tool: Tool, server: &'static Package) -> Option<&'static Package> {
+    let platform = &server.platform;
+    match (server.publisher, tool) {
+        (Publisher::Envtest, Tool::StreamingEtcd) => Some(server),
+        _ if server.holds(tool) => Some(server),
+        (Publisher::Envtest, _) => None,
+        (Publisher::CondaForge, Tool::Etcd) => pinned(tool, platform).next(),
+        (Publisher::CondaForge, Tool::StreamingEtcd) => pinned(Tool::Etcd, platform)
+            .find(|package| package.version == RELEASE_WITH_STREAMING_ETCD),
+        (Publisher::CondaForge, _) => {
+            pinned(tool, platform).find(|package| package.version == server.version)
+        }
     }
+}
+
+fn versions_with(tool: Tool, platform: &Platform) -> String {
+    let mut versions: Vec<_> = pinned(tool, platform)
+        .map(|package| package.version.as_str())
+        .collect();
+    versions.sort_unstable();
+    versions.dedup();
+    if versions.is_empty() {
+        return "none".to_owned();
+    }
+    versions.join(", ")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn stem(tool: Tool, version: &str, os: &str, arch: &str) -> Result<&'static str, String> {
-        Package::holding(tool, version.parse()?, os, arch)
-            .map(|package| package.stem())
-            .map_err(|error| error.to_string())
+    /// The package's stem, or the error.
+    fn choice(tool: Tool, version: &str, os: &str, arch: &str) -> String {
+        match package_with(tool, version.parse().unwrap(), &Platform::new(os, arch)) {
+            Ok(package) => package.stem().to_owned(),
+            Err(error) => error.to_string(),
+        }
     }
 
     #[test]
     fn picks_the_package_for_the_platform_and_version() {
-        assert_eq!(
-            stem(Tool::Etcd, "1.31", "linux", "x86_64").unwrap(),
-            "etcd-3.4.16-ha8f183a_0"
-        );
-        assert_eq!(
-            stem(Tool::Kubectl, "1.31", "linux", "x86_64").unwrap(),
-            "kubernetes-client-1.31.4-h6d84b8b_0"
-        );
-        assert_eq!(
-            stem(Tool::Etcd, "1.35", "linux", "x86_64").unwrap(),
-            "envtest-v1.35.0-linux-amd64"
-        );
-        assert_eq!(
-            stem(Tool::ApiServer, "1.34", "macos", "aarch64").unwrap(),
-            "envtest-v1.34.1-darwin-arm64"
-        );
+        for (tool, version, expected) in [
+            (Tool::Etcd, "1.31", "etcd-3.4.16-ha8f183a_0"),
+            (Tool::Kubectl, "1.31", "kubernetes-client-1.31.4-h6d84b8b_0"),
+            (Tool::Etcd, "1.35", "envtest-v1.35.0-linux-amd64"),
+            (Tool::StreamingEtcd, "1.34", "envtest-v1.33.0-linux-amd64"),
+            (Tool::StreamingEtcd, "1.35", "envtest-v1.35.0-linux-amd64"),
+        ] {
+            assert_eq!(choice(tool, version, "linux", "x86_64"), expected);
+        }
+        let on_a_mac = choice(Tool::ApiServer, "1.34", "macos", "aarch64");
+        assert_eq!(on_a_mac, "envtest-v1.34.1-darwin-arm64");
     }
 
     #[test]
     fn names_what_there_is_when_nothing_fits() {
-        assert!(
-            stem(Tool::Etcd, "1.99", "linux", "x86_64")
-                .unwrap_err()
-                .contains("1.34.3")
-        );
-        assert!(
-            stem(Tool::ControllerManager, "1.34", "macos", "aarch64")
-                .unwrap_err()
-                .contains("there are: none")
-        );
+        let error = choice(Tool::Etcd, "1.34.99", "linux", "x86_64");
+        assert!(error.contains("1.34.1, 1.34.3"), "{error}");
+        let error = choice(Tool::ControllerManager, "1.34", "macos", "aarch64");
+        assert!(error.contains("Linux on x86-64, as 1.29.4"), "{error}");
+    }
+
+    #[test]
+    fn only_a_later_minor_release_is_newer_than_the_pins() {
+        assert!(!is_newer_than_pins("1.36.99".parse().unwrap()));
+        assert!(is_newer_than_pins("1.90".parse().unwrap()));
     }
 }

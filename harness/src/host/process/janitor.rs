@@ -11,12 +11,16 @@ use std::{
 
 use tokio::process::{Child, Command};
 
-use crate::runtime::{RUNTIME, random_word};
+use crate::host::runtime::{RUNTIME, random_word};
 
 /// A Unix socket's path must fit in 104 bytes, with the names below the folder.
 const LONGEST_TEMP_DIR: usize = 56;
+/// It tries again, since children that are still dying may write a last file.
+const REMOVE_SCRIPT: &str =
+    r#"for _ in 1 2 3 4 5; do rm -rf -- "$1"; [ -e "$1" ] || exit; sleep 0.2; done"#;
 
-/// A shell that runs a script when this value is dropped or this process dies, unless it is dismissed first.
+/// A shell that runs a script when this value is dropped or this process dies, unless it has been
+/// dismissed.
 #[derive(Debug)]
 pub struct Janitor(Child);
 
@@ -41,7 +45,9 @@ impl Janitor {
             .map(Self)
     }
 
-    /// For a child that cannot have a process group of its own. Dismiss it as soon as that child is reaped.
+    /// Kills a child that cannot have a process group of its own.
+    ///
+    /// Dismiss it as soon as that child is reaped, since the id may then pass to a stranger.
     pub fn killing(process: u32) -> io::Result<Self> {
         Self::new(r#"kill -9 "$1""#, &[process.to_string().as_ref()])
     }
@@ -49,11 +55,16 @@ impl Janitor {
     /// Runs the script now, to its end.
     pub async fn run(mut self) {
         // Waiting closes its input.
-        let _ = self.0.wait().await;
+        if let Err(error) = self.0.wait().await {
+            tracing::warn!(%error, "cannot wait for a janitor");
+        }
     }
 
+    /// Ends the shell without running the script.
     pub fn dismiss(&mut self) {
-        let _ = self.0.start_kill();
+        if let Err(error) = self.0.start_kill() {
+            tracing::debug!(%error, "cannot dismiss a janitor");
+        }
     }
 }
 
@@ -65,24 +76,19 @@ pub struct Scratch {
 }
 
 impl Scratch {
+    /// A folder among the system's temporary ones, with a path that is short enough for sockets.
     pub fn temporary() -> io::Result<Self> {
-        let parent = std::path::absolute(std::env::temp_dir())?;
-        Self::within(
-            if parent.as_os_str().len() > LONGEST_TEMP_DIR {
-                Path::new("/tmp")
-            } else {
-                &parent
-            },
-            "admitkit-",
-        )
+        let mut parent = std::path::absolute(std::env::temp_dir())?;
+        if parent.as_os_str().len() > LONGEST_TEMP_DIR {
+            parent = "/tmp".into();
+        }
+        Self::within(&parent, "admitkit-")
     }
 
+    /// A folder in `parent`, from where files can be moved to their place in one step.
     pub fn within(parent: &Path, prefix: &str) -> io::Result<Self> {
         let path = std::path::absolute(parent)?.join(format!("{prefix}{}", random_word(12)));
-        // Children that are still dying may write a last file.
-        let script =
-            r#"for _ in 1 2 3 4 5; do rm -rf -- "$1"; [ -e "$1" ] || exit; sleep 0.2; done"#;
-        let janitor = Janitor::new(script, &[path.as_os_str()])?;
+        let janitor = Janitor::new(REMOVE_SCRIPT, &[path.as_os_str()])?;
         DirBuilder::new()
             .mode(0o700)
             .create(&path)
@@ -99,8 +105,15 @@ impl Scratch {
         &self.path
     }
 
+    /// Removes it now, and says whether it is gone. If not, its janitor tries later.
     pub fn remove(&self) -> bool {
-        fs::remove_dir_all(&self.path).is_ok() || !self.path.exists()
+        match fs::remove_dir_all(&self.path) {
+            Err(error) if self.path.exists() => {
+                tracing::debug!(path = ?self.path, %error, "the folder is left to its janitor");
+                false
+            }
+            _ => true,
+        }
     }
 }
 
