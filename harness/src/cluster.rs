@@ -1,39 +1,42 @@
-//! The backends. They differ in how they start and stop, how they reach the tap, and whether the cluster is ours.
+//! A running API server, whichever backend provides it.
 
-mod backends;
+pub(crate) mod backends;
 pub(crate) mod client;
+mod route;
 
-use std::{
-    io,
-    net::{IpAddr, Ipv4Addr},
-    path::Path,
-    time::Duration,
-};
+use std::{io, path::Path, time::Duration};
 
+use serde::Deserialize;
 use tokio::time::Instant;
 
-#[cfg(feature = "k3s")]
-use self::backends::k3s;
-use self::backends::{existing, kind, local};
+pub(crate) use self::route::Route;
+use self::{
+    backends::{Contents, ControlPlane, Launch, Launched},
+    client::{Access, Api, Request},
+};
 use crate::{
-    api::{self, Access, Api, Request},
-    binaries,
-    config::{Backend, Config, Version},
-    object::Fields,
-    pki::{self, Authority},
-    process::{Exit, RunError, SpawnError, Tail},
+    host::{
+        binaries,
+        pki::{self, Authority},
+        process::{Exit, SpawnError, Tail},
+    },
+    project::config::{Config, Version},
 };
 
+/// How often a running cluster is asked whether it is well.
 const HEALTH_PERIOD: Duration = Duration::from_secs(2);
-/// Longer than any pause that a loaded machine has caused, and shorter than a request's own time-out.
+/// How long one such question may take.
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(4);
+/// Longer than any pause that a loaded machine has caused, and shorter than a request's time-out.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(15);
 
+/// Why a cluster did not start, or went down.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(transparent)]
     Binaries(#[from] binaries::Error),
     #[error(transparent)]
-    Api(#[from] api::Error),
+    Api(#[from] client::Error),
     #[error(transparent)]
     Spawn(#[from] SpawnError),
     #[error(transparent)]
@@ -43,77 +46,44 @@ pub(crate) enum Error {
     #[error("cannot prepare the control plane's files")]
     Prepare(#[from] io::Error),
     #[error(
-        "the API server is {found}, but `kubernetes` is {wanted}; change that, KUBEBUILDER_ASSETS or the image"
+        "the API server is {found}, but `kubernetes` is {wanted}; \
+         change that, KUBEBUILDER_ASSETS or the image"
     )]
     Version { found: String, wanted: Version },
-    #[error("the API server or its etcd has stopped answering{}", .0.as_ref().map(ToString::to_string).unwrap_or_default())]
+    #[error(
+        "the API server or its etcd has stopped answering{}",
+        .0.as_ref().map(Tail::to_string).unwrap_or_default()
+    )]
     Unhealthy(Option<Tail>),
-    #[error("kind failed; it needs the `kind` program, a container engine and the node image")]
-    Kind(#[source] RunError),
-    #[cfg(feature = "k3s")]
+    /// A failure that only one backend has. Its type is in that backend's file.
     #[error(transparent)]
-    K3s(#[from] k3s::Error),
-    #[cfg(not(feature = "k3s"))]
-    #[error("the k3s backend needs admitkit's `k3s` feature")]
-    NoK3s,
+    Backend(Box<dyn std::error::Error + Send + Sync>),
 }
 
-/// One way by which the API server might reach the tap.
-#[derive(Clone, Debug)]
-pub(crate) struct Route {
-    pub listen: IpAddr,
-    /// The name or address that the API server dials.
-    pub host: String,
+impl Error {
+    fn backend(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Backend(error.into())
+    }
 }
 
+/// An API server that answers, and an admin's way to it.
 pub(crate) struct Cluster {
     pub access: Access,
     pub api: Api,
-    /// As the server states it.
+    /// The version as the server states it, such as `v1.34.1+k3s1`.
     pub version: String,
-    /// Made for this run, so nobody else uses it.
+    /// Whether it was made for this run, so that nobody else uses it.
     pub is_ours: bool,
-    /// Started from a seed that already holds the run's foundation.
+    /// Whether it started from a seed that already holds the run's foundation.
     pub is_preloaded: bool,
+    /// The ways by which it might reach the tap, the likeliest first.
     pub routes: Vec<Route>,
-    owned: Owned,
-}
-
-enum Owned {
-    Local(Box<local::ControlPlane>),
-    #[cfg(feature = "k3s")]
-    K3s(Box<k3s::Container>),
-    Kind(Box<kind::Made>),
-    Nothing,
-}
-
-impl Route {
-    fn direct(address: IpAddr) -> Self {
-        Self {
-            listen: address,
-            host: address.to_string(),
-        }
-    }
-
-    fn loopback() -> Self {
-        Self::direct(Ipv4Addr::LOCALHOST.into())
-    }
-
-    /// From a container: the bridge's gateway on Linux, and the names by which Docker Desktop and Podman reach loopback.
-    fn from_container(gateways: impl IntoIterator<Item = IpAddr>) -> Vec<Self> {
-        let names = ["host.docker.internal", "host.containers.internal"].map(|host| Self {
-            host: host.into(),
-            ..Self::loopback()
-        });
-        gateways
-            .into_iter()
-            .map(Self::direct)
-            .chain(names)
-            .collect()
-    }
+    plane: Box<dyn ControlPlane>,
 }
 
 impl Cluster {
+    /// Starts or joins the cluster that the config asks for, and waits until it can be used.
+    ///
     /// `foundation` identifies what [`Self::remember`] would save.
     pub async fn start(
         config: &Config,
@@ -121,134 +91,112 @@ impl Cluster {
         authority: &Authority,
         foundation: &str,
     ) -> Result<Self, Error> {
-        let cluster = match config.backend {
-            Backend::Local => local::start(config, folder, authority, foundation).await?,
-            #[cfg(feature = "k3s")]
-            Backend::K3s => k3s::start(config).await?,
-            #[cfg(not(feature = "k3s"))]
-            Backend::K3s => return Err(Error::NoK3s),
-            Backend::Kind => kind::start(config, folder).await?,
-            Backend::Existing => existing::connect(config, folder).await?,
+        let launch = Launch {
+            config,
+            folder,
+            authority,
+            foundation,
         };
-        // A borrowed cluster is whatever version it is.
-        let found = cluster
-            .api
-            .call(Request::get("/version"))
-            .await?
-            .text("/gitVersion")
-            .to_owned();
-        if cluster.is_ours && config.image.is_none() && !config.kubernetes.accepts(&found) {
+        let cluster = Self::connect(backends::launch(launch).await?, config).await?;
+        // A borrowed cluster is whatever version it is, and so is an image that the user chose.
+        let is_version_chosen = cluster.is_ours && config.image.is_none();
+        if is_version_chosen && !config.kubernetes.accepts(&cluster.version) {
+            cluster.stop().await;
             return Err(Error::Version {
-                found,
+                found: cluster.version,
                 wanted: config.kubernetes,
             });
         }
-        Ok(Self {
-            version: found,
-            ..cluster
-        })
+        Ok(cluster)
     }
 
-    async fn new(access: Access, routes: Vec<Route>, owned: Owned) -> Result<Self, Error> {
-        let is_ours = !matches!(owned, Owned::Nothing);
-        Ok(Self {
-            api: Api::connect(&access, is_ours).await?,
+    async fn connect(launched: Launched, config: &Config) -> Result<Self, Error> {
+        let Launched {
             access,
-            version: String::new(),
-            is_ours,
-            is_preloaded: false,
             routes,
-            owned,
+            plane,
+        } = launched;
+        let is_ours = plane.is_ours();
+        let api = Api::connect(&access, is_ours).await?;
+        let contents = tokio::select! {
+            error = plane.ended() => return Err(error),
+            ready = plane.ready(&api) => ready?,
+        };
+        // The address that the user names replaces all guesses.
+        let routes = config
+            .tap_address
+            .filter(|_| !plane.is_in_this_machines_network())
+            .map_or(routes, |address| vec![Route::direct(address)]);
+        Ok(Self {
+            version: server_version(&api).await?,
+            is_preloaded: contents == Contents::Foundation,
+            access,
+            api,
+            is_ours,
+            routes,
+            plane,
         })
     }
 
-    /// Whether the full controller-manager runs, which aggregates roles among other things.
+    /// Whether a whole controller-manager runs, which aggregates roles among other things.
     pub fn is_complete(&self) -> bool {
-        !matches!(self.owned, Owned::Local(_))
+        self.plane.has_controller_manager()
     }
 
     /// Saves what the cluster holds now, so that the next run with this foundation starts with it.
     pub async fn remember(&self) {
-        if let Owned::Local(plane) = &self.owned {
-            plane.remember().await;
-        }
+        self.plane.remember().await;
     }
 
-    /// Stores what a start from a seed still lacks. Any write that comes too early waits 100 ms, so this comes late.
-    pub async fn complete_seed(&self) -> Result<(), api::Error> {
-        match &self.owned {
-            Owned::Local(plane) => plane.publish_authority(&self.api).await,
-            _ => Ok(()),
-        }
+    /// Stores what a start from a seed still lacks.
+    ///
+    /// A write that comes too early waits 100 ms in the API server, so callers do this late.
+    pub async fn complete_seed(&self) -> Result<(), client::Error> {
+        self.plane.complete_seed(&self.api).await
     }
 
-    /// Starts `local`'s optional controllers. They read discovery once, so this follows the CRDs.
+    /// Starts the optional controllers. They read discovery once, so this follows the CRDs.
     pub async fn start_controllers(&self) -> Result<(), Error> {
-        match &self.owned {
-            Owned::Local(plane) => plane.start_controllers(self).await,
-            _ => Ok(()),
-        }
+        self.plane.start_controllers(&self.access, &self.api).await
     }
 
     /// Resolves when the control plane has died or hangs.
     pub async fn failure(&self) -> Error {
-        let hang = async {
-            let mut healthy = Instant::now();
-            while healthy.elapsed() < LONGEST_OUTAGE {
-                tokio::time::sleep(HEALTH_PERIOD).await;
-                let check = tokio::time::timeout(
-                    2 * HEALTH_PERIOD,
-                    self.api.send(Request::get("/livez/etcd")),
-                );
-                if matches!(check.await, Ok(Ok(reply)) if reply.code < 500) {
-                    healthy = Instant::now();
-                }
-            }
-        };
-        if let Owned::Local(plane) = &self.owned {
-            tokio::select! {
-                exit = plane.exit() => exit.into(),
-                () = hang => Error::Unhealthy(Some(plane.tail())),
-            }
-        } else {
-            hang.await;
-            Error::Unhealthy(None)
+        tokio::select! {
+            error = self.plane.ended() => error,
+            () = self.outage() => Error::Unhealthy(self.plane.log_tail().await),
         }
     }
 
+    /// Resolves when the server has given no good answer for too long.
+    async fn outage(&self) {
+        let mut last_healthy = Instant::now();
+        while last_healthy.elapsed() < LONGEST_OUTAGE {
+            tokio::time::sleep(HEALTH_PERIOD).await;
+            let check = self.api.send(Request::get("/livez/etcd"));
+            match tokio::time::timeout(HEALTH_TIMEOUT, check).await {
+                // A refusal for lack of rights is an answer too.
+                Ok(Ok(reply)) if reply.code < 500 => last_healthy = Instant::now(),
+                answer => tracing::debug!(?answer, "the API server failed a health check"),
+            }
+        }
+    }
+
+    /// Removes a cluster that was made for this run, and leaves any other alone.
     pub async fn stop(&self) {
-        match &self.owned {
-            Owned::Local(plane) => plane.stop().await,
-            #[cfg(feature = "k3s")]
-            Owned::K3s(container) => container.stop().await,
-            Owned::Kind(cluster) => cluster.stop().await,
-            Owned::Nothing => {}
-        }
+        self.plane.stop().await;
     }
 }
 
-/// Waits until the server has finished starting, and has made the objects that it makes in the background.
-async fn fully_started(api: &Api) -> Result<(), api::Error> {
-    let namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"]
-        .map(|name| format!("/api/v1/namespaces/{name}"));
-    for path in ["/readyz", "/api/v1/namespaces/default/services/kubernetes"]
-        .map(str::to_owned)
-        .into_iter()
-        .chain(namespaces)
-    {
-        api.until(&path, Request::get(&path), api::Reply::is_ok)
-            .await?;
+async fn server_version(api: &Api) -> Result<String, Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Info {
+        git_version: String,
     }
-    Ok(())
-}
 
-/// Waits until the server answers at all.
-async fn first_answer(api: &Api) -> Result<(), api::Error> {
-    let poll = crate::runtime::Poll::within(api::PATIENCE);
-    loop {
-        match api.send(Request::get("/version")).await {
-            Err(api::Error::Send(..)) if poll.again().await => {}
-            result => return result.map(drop),
-        }
-    }
+    let answer = api.call(Request::get("/version")).await?;
+    let info: Info = serde_json::from_value(answer)
+        .map_err(|error| Error::backend(format!("the server is no API server: {error}")))?;
+    Ok(info.git_version)
 }

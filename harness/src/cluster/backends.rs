@@ -1,9 +1,187 @@
-//! The backends.
+//! Where an API server comes from.
+//!
+//! A backend is one file with a `launch` function, which gives a [`ControlPlane`], and one line in
+//! [`launch`].
 
-pub(super) mod existing;
+pub(crate) mod engine;
+mod existing;
 #[cfg(feature = "k3s")]
-pub(super) mod k3s;
-pub(super) mod kind;
-pub(super) mod local;
+mod k3s;
+mod kind;
+mod local;
 
-use super::{Cluster, Error, Owned, Route, first_answer, fully_started};
+use std::path::Path;
+
+use async_trait::async_trait;
+
+use super::{
+    Error, Route,
+    client::{self, Access, Api, Reply, Request},
+};
+use crate::{
+    host::{pki::Authority, process::Tail, runtime::Poll},
+    project::config::{Backend, Config, Version},
+};
+
+/// What a server makes in the background as it starts. All of it is there once these answer.
+const LATE_PATHS: [&str; 6] = [
+    "/readyz",
+    "/api/v1/namespaces/default/services/kubernetes",
+    "/api/v1/namespaces/default",
+    "/api/v1/namespaces/kube-system",
+    "/api/v1/namespaces/kube-public",
+    "/api/v1/namespaces/kube-node-lease",
+];
+
+/// What a backend is given.
+#[derive(Clone, Copy)]
+pub(super) struct Launch<'a> {
+    pub config: &'a Config,
+    /// A private folder that goes with the run.
+    pub folder: &'a Path,
+    /// The run's authority, for a backend that has none of its own.
+    pub authority: &'a Authority,
+    /// Identifies what [`ControlPlane::remember`] would save.
+    pub foundation: &'a str,
+}
+
+/// A control plane whose address is known, though it may not answer yet.
+pub(super) struct Launched {
+    pub access: Access,
+    /// The ways by which it might reach the tap, the likeliest first.
+    pub routes: Vec<Route>,
+    pub plane: Box<dyn ControlPlane>,
+}
+
+/// What a control plane holds when it has become ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Contents {
+    /// Nothing of the project's.
+    BuiltIn,
+    /// What an earlier run with the same foundation saved.
+    Foundation,
+}
+
+/// Starts or joins a control plane of the config's backend.
+pub(super) async fn launch(launch: Launch<'_>) -> Result<Launched, Error> {
+    match launch.config.backend {
+        Backend::Local => local::launch(launch).await,
+        Backend::Kind => kind::launch(launch).await,
+        Backend::Existing => existing::launch(launch).await,
+        #[cfg(feature = "k3s")]
+        Backend::K3s => k3s::launch(launch).await,
+        #[cfg(not(feature = "k3s"))]
+        Backend::K3s => Err(Error::backend(
+            "the k3s backend needs admitkit's `k3s` feature",
+        )),
+    }
+}
+
+/// What differs between backends once they are launched.
+///
+/// The defaults describe a whole cluster that was made for this run and has no seeds.
+#[async_trait]
+pub(super) trait ControlPlane: Send + Sync {
+    /// Removes it. The run may be killed before this, so it must also go by itself.
+    async fn stop(&self);
+
+    /// Whether it was made for this run, so that nobody else uses it.
+    fn is_ours(&self) -> bool {
+        true
+    }
+
+    /// Whether it runs a whole controller-manager of its own accord.
+    fn has_controller_manager(&self) -> bool {
+        true
+    }
+
+    /// Whether its loopback is surely ours, so that `tapAddress` has nothing to add.
+    fn is_in_this_machines_network(&self) -> bool {
+        false
+    }
+
+    /// Waits until it can be used.
+    async fn ready(&self, api: &Api) -> Result<Contents, Error> {
+        first_answer(api).await?;
+        fully_started(api).await?;
+        Ok(Contents::BuiltIn)
+    }
+
+    /// Resolves, with the cause, once it is known to have died.
+    async fn ended(&self) -> Error {
+        std::future::pending().await
+    }
+
+    /// The end of the API server's log, if that is within reach.
+    async fn log_tail(&self) -> Option<Tail> {
+        None
+    }
+
+    /// Saves what it holds now as a seed.
+    async fn remember(&self) {}
+
+    /// Stores what no seed can hold.
+    async fn complete_seed(&self, _api: &Api) -> Result<(), client::Error> {
+        Ok(())
+    }
+
+    /// Starts the controllers that the config asks for, if they do not run already.
+    async fn start_controllers(&self, _access: &Access, _api: &Api) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// A cluster that was there before the run, and stays.
+struct Borrowed;
+
+#[async_trait]
+impl ControlPlane for Borrowed {
+    async fn stop(&self) {}
+
+    fn is_ours(&self) -> bool {
+        false
+    }
+
+    async fn ready(&self, _api: &Api) -> Result<Contents, Error> {
+        Ok(Contents::BuiltIn)
+    }
+}
+
+/// Waits until the server answers at all.
+async fn first_answer(api: &Api) -> Result<(), client::Error> {
+    let poll = Poll::within(client::PATIENCE);
+    loop {
+        match api.send(Request::get("/version")).await {
+            Err(client::Error::Send(..)) if poll.again().await => {}
+            answer => return answer.map(drop),
+        }
+    }
+}
+
+/// Waits until the server has finished starting, and has made the objects that it makes then.
+async fn fully_started(api: &Api) -> Result<(), client::Error> {
+    for path in LATE_PATHS {
+        api.until(path, Request::get(path), Reply::is_ok).await?;
+    }
+    Ok(())
+}
+
+/// The release of an image for `version`: a published one if any is known, or else the likeliest.
+fn release_for(version: Version, published: &[&str]) -> String {
+    match published.iter().find(|release| version.accepts(release)) {
+        Some(release) => (*release).to_owned(),
+        None => format!("1.{}.{}", version.minor, version.patch.unwrap_or(0)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_is_a_published_one_unless_another_is_asked_for() {
+        for (asked, expected) in [("1.36", "1.36.4"), ("1.36.1", "1.36.1"), ("1.40", "1.40.0")] {
+            assert_eq!(release_for(asked.parse().unwrap(), &["1.36.4"]), expected);
+        }
+    }
+}

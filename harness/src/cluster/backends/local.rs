@@ -1,276 +1,215 @@
 //! kube-apiserver and etcd as child processes.
 
+mod api_server;
+mod controllers;
 mod etcd;
 mod seed;
 
-use std::{
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::OnceLock,
-};
+use std::{path::PathBuf, sync::OnceLock};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::future::OptionFuture;
+use async_trait::async_trait;
+use futures::future::{join_all, select_all};
 use serde_json::json;
-use tokio::process::Command;
 
-use self::{etcd::Etcd, seed::Seed};
-use super::{Cluster, Error, Owned, Route, first_answer, fully_started};
+use self::{
+    api_server::ApiServer,
+    etcd::Etcd,
+    seed::{Seed, Seeds},
+};
+use super::{Contents, ControlPlane, Launch, Launched, first_answer, fully_started};
 use crate::{
-    api::{self, Access, Api, Request},
-    binaries::{self, Tool},
-    config::Config,
-    object::Fields,
-    pki::{self, Authority},
-    process::{Child, Exit, Port, Tail},
+    cluster::{
+        Error, Route,
+        client::{self, Access, Api, Request},
+    },
+    host::{
+        binaries::{self, Tool},
+        process::{Child, Port, Tail},
+    },
+    project::config::Config,
 };
 
-const FLAGS: [&str; 16] = [
-    "--etcd-servers=unix://etcd:0",
-    "--bind-address=127.0.0.1",
-    // Without these two, a host with no default route fails.
-    "--advertise-address=127.0.0.1",
-    "--endpoint-reconciler-type=none",
-    "--tls-cert-file=server.crt",
-    "--tls-private-key-file=server.key",
-    "--client-ca-file=ca.crt",
-    "--service-account-signing-key-file=accounts.key",
-    "--service-account-key-file=accounts.pub",
-    "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
-    "--service-cluster-ip-range=10.96.0.0/16",
-    "--authorization-mode=RBAC",
-    "--anonymous-auth=false",
-    "--allow-privileged=true",
-    "--profiling=false",
-    "--etcd-count-metric-poll-period=0",
-];
-/// Many scenarios at once would otherwise get 429.
-const NO_THROTTLING: [&str; 3] = [
-    "--enable-priority-and-fairness=false",
-    "--max-requests-inflight=0",
-    "--max-mutating-requests-inflight=0",
-];
-/// A larger seed takes longer to write than the API server takes to load, so the server waits for it.
-const LARGEST_CONCURRENT_SEED: usize = 2 << 20;
+/// A larger seed takes longer to write than the API server takes to load.
+const MAX_CONCURRENT_SEED_BYTES: usize = 2 << 20;
 
-pub struct ControlPlane {
+/// The processes of a control plane on this machine.
+struct LocalPlane {
     etcd: Etcd,
     server: Child,
+    /// The controller-manager's program, if the config asks for controllers.
     controller_manager: Option<PathBuf>,
     controllers: OnceLock<Child>,
     folder: PathBuf,
-    foundation: Seed,
-    /// Its certificate, as PEM.
+    seeds: Seeds,
+    start: Start,
+    /// The certificate of the run's authority, as PEM.
     authority: String,
     _port: Port,
 }
 
-pub async fn start(
-    config: &Config,
-    folder: &Path,
-    authority: &Authority,
-    foundation: &str,
-) -> Result<Cluster, Error> {
-    let find = |tool| binaries::find(tool, config.kubernetes);
-    let (etcd, program) = tokio::try_join!(find(Tool::Etcd), find(Tool::ApiServer))?;
-    let controller_manager =
-        OptionFuture::from(config.controllers.then(|| find(Tool::ControllerManager)))
-            .await
-            .transpose()?;
+/// What the API server found in etcd when it first looked.
+#[derive(Clone, Copy)]
+enum Start {
+    /// Nothing, so it has to make its built-in objects.
+    Cold,
+    Seeded(Contents),
+}
+
+pub(super) async fn launch(launch: Launch<'_>) -> Result<Launched, Error> {
+    let Launch { config, folder, .. } = launch;
+    // This one is missing on most platforms, which is better said before a download.
+    let controller_manager = if config.controllers {
+        Some(binaries::find(Tool::ControllerManager, config.kubernetes).await?)
+    } else {
+        None
+    };
+    let (etcd, server) = tokio::try_join!(
+        binaries::find(etcd_for(config), config.kubernetes),
+        binaries::find(Tool::ApiServer, config.kubernetes),
+    )?;
+
     let etcd = Etcd::start(&etcd, folder)?;
     let port = Port::reserve()?;
-    let access = write_credentials(folder, authority, port.number)?;
+    let server = ApiServer::new(server, config, folder, port.number);
+    let access = server.write_credentials(launch.authority)?;
+    let seeds = Seeds::new(&server.identity()?, launch.foundation);
+    let (server, start) = start_server(&server, &etcd, seeds.best_match()).await?;
 
-    let mut flags = FLAGS.to_vec();
-    if !config
-        .api_server_args
-        .iter()
-        .any(|flag| flag.starts_with("--enable-priority-and-fairness"))
-    {
-        flags.extend(NO_THROTTLING);
-    }
-    flags.extend(config.api_server_args.iter().map(String::as_str));
-    let binary = fs::metadata(&program)?;
-    let identity = format!(
-        "{} {} {} {} {flags:?}",
-        program.display(),
-        binary.len(),
-        binary.mtime(),
-        binary.mtime_nsec()
-    );
-    let (bare, foundation) = (
-        Seed::named(&identity),
-        Seed::named(&format!("{identity} {foundation}")),
-    );
-    let stored = foundation
-        .load()
-        .map(|keys| (keys, true))
-        .or_else(|| Some((bare.load()?, false)));
-    let has_foundation = stored
-        .as_ref()
-        .is_some_and(|(_, has_foundation)| *has_foundation);
-
-    let mut command = Command::new(program);
-    command
-        .args(flags)
-        .arg(format!("--secure-port={}", port.number))
-        .current_dir(folder);
-    // Fewer collections save a tenth of the start, for twice the memory.
-    command.env("GOGC", std::env::var_os("GOGC").unwrap_or("400".into()));
-    // The server dials itself dozens of times as it starts, and nobody reads its heap profile. Later settings win.
-    command.env(
-        "GODEBUG",
-        format!(
-            "tlsmlkem=0,memprofilerate=0,{}",
-            std::env::var("GODEBUG").unwrap_or_default()
-        ),
-    );
-    let mut spawn = || {
-        Child::spawn(
-            "kube-apiserver",
-            &mut command,
-            &folder.join("kube-apiserver.log"),
-        )
-    };
-    let early = stored
-        .as_ref()
-        .is_none_or(|(keys, _)| keys.len() <= LARGEST_CONCURRENT_SEED)
-        .then(&mut spawn)
-        .transpose()?;
-    let is_seeded = match stored {
-        Some((keys, _)) => etcd.fill(keys).await?,
-        None => false,
-    };
-    let server = early.map_or_else(spawn, Ok)?;
-
-    let plane = ControlPlane {
+    let plane = LocalPlane {
         etcd,
         server,
         controller_manager,
         controllers: OnceLock::new(),
-        folder: folder.into(),
-        foundation,
-        authority: authority.pem(),
+        folder: folder.to_owned(),
+        seeds,
+        start,
+        authority: launch.authority.pem(),
         _port: port,
     };
-    let cluster = Cluster::new(access, vec![Route::loopback()], Owned::Local(plane.into())).await?;
-    let Owned::Local(plane) = &cluster.owned else {
-        unreachable!("it was just made so")
-    };
-    let ready = async {
-        first_answer(&cluster.api).await?;
-        if !is_seeded {
-            fully_started(&cluster.api).await?;
-            bare.save(plane.etcd.dump().await);
-        }
-        Ok::<_, api::Error>(())
-    };
-    tokio::select! {
-        exit = plane.exit() => return Err(exit.into()),
-        ready = ready => ready?,
-    }
-    Ok(Cluster {
-        is_preloaded: is_seeded && has_foundation,
-        ..cluster
+    Ok(Launched {
+        access,
+        routes: vec![Route::loopback()],
+        plane: Box::new(plane),
     })
 }
 
-fn write_credentials(folder: &Path, authority: &Authority, port: u16) -> Result<Access, Error> {
-    let (server, admin) = (
-        authority.server([])?,
-        authority.client(api::USER, "system:masters")?,
-    );
-    let accounts = pki::key()?;
-    for (name, pem) in [
-        ("ca.crt", authority.pem()),
-        ("server.crt", server.certificate.pem()),
-        ("server.key", server.key.serialize_pem()),
-        ("accounts.key", accounts.serialize_pem()),
-        ("accounts.pub", accounts.public_key_pem()),
-    ] {
-        fs::write(folder.join(name), pem)?;
+/// Streaming lists need a newer etcd than the usual one, so turning them on by name picks that.
+fn etcd_for(config: &Config) -> Tool {
+    let mut settings = config
+        .api_server_args
+        .iter()
+        .filter_map(|flag| flag.strip_prefix("--feature-gates="))
+        .flat_map(|gates| gates.split(','));
+    if settings.any(|setting| setting == "WatchList=true") {
+        Tool::StreamingEtcd
+    } else {
+        Tool::Etcd
     }
-    Ok(Access {
-        cluster: json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": STANDARD.encode(authority.pem())}),
-        user: json!({
-            "client-certificate-data": STANDARD.encode(admin.certificate.pem()),
-            "client-key-data": STANDARD.encode(admin.key.serialize_pem()),
-        }),
-    })
 }
 
-impl ControlPlane {
-    pub async fn remember(&self) {
-        self.foundation.save(self.etcd.dump().await);
-    }
+async fn start_server(
+    server: &ApiServer<'_>,
+    etcd: &Etcd,
+    stored: Option<(Vec<u8>, Contents)>,
+) -> Result<(Child, Start), Error> {
+    let Some((dump, contents)) = stored else {
+        return Ok((server.spawn()?, Start::Cold));
+    };
+    let (server, is_filled) = if dump.len() <= MAX_CONCURRENT_SEED_BYTES {
+        // A small seed is in etcd before the API server first reads it, so both can run at once.
+        let server = server.spawn()?;
+        (server, etcd.fill(dump).await?)
+    } else {
+        let is_filled = etcd.fill(dump).await?;
+        (server.spawn()?, is_filled)
+    };
+    let start = if is_filled {
+        Start::Seeded(contents)
+    } else {
+        Start::Cold
+    };
+    Ok((server, start))
+}
 
-    /// No seed can hold this run's authority, and the server might publish it only after a webhook has looked for it.
-    pub async fn publish_authority(&self, api: &Api) -> Result<(), api::Error> {
-        let data = json!({"client-ca-file": self.authority});
-        let published =
-            json!({"metadata": {"name": "extension-apiserver-authentication"}, "data": data});
-        // The server may have been first. A policy that lacks its parameter refuses this, as it does the server's own write.
-        api.send(Request::post(
-            "/api/v1/namespaces/kube-system/configmaps",
-            &published,
-        ))
-        .await
-        .map(drop)
-    }
-
-    pub async fn start_controllers(&self, cluster: &Cluster) -> Result<(), Error> {
-        let Some(program) = &self.controller_manager else {
-            return Ok(());
-        };
-        cluster
-            .access
-            .write(&self.folder.join("controllers.kubeconfig"))?;
-        let mut command = Command::new(program);
-        command.current_dir(&self.folder).args([
-            "--kubeconfig=controllers.kubeconfig",
-            "--controllers=namespace,garbagecollector,serviceaccount",
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--kube-api-qps=1000",
-            "--kube-api-burst=1000",
-        ]);
-        let child = Child::spawn(
-            "kube-controller-manager",
-            &mut command,
-            &self.folder.join("controllers.log"),
-        )?;
-        let child = self.controllers.get_or_init(|| child);
-
-        // An object whose owner never existed goes as soon as the collector works.
-        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "00000000-0000-0000-0000-000000000000"});
-        let orphan = json!({"metadata": {"generateName": "admitkit-", "ownerReferences": [owner]}});
-        let configmaps = "/api/v1/namespaces/default/configmaps";
-        let orphan = cluster.api.call(Request::post(configmaps, &orphan)).await?;
-        let probe = Request::get(format!("{configmaps}/{}", orphan.name()));
-        tokio::select! {
-            exit = child.watch().exit() => Err(exit.into()),
-            reply = cluster.api.until("the garbage collector", probe, |reply| reply.code == 404) => Ok(reply.map(drop)?),
-        }
-    }
-
+impl LocalPlane {
     fn children(&self) -> impl Iterator<Item = &Child> {
         [&self.etcd.process, &self.server]
             .into_iter()
             .chain(self.controllers.get())
     }
 
-    pub async fn exit(&self) -> Exit {
-        futures::future::select_all(self.children().map(|child| Box::pin(child.watch().exit())))
-            .await
-            .0
+    /// A seed is only a short cut, so a failure to save one does not fail the run.
+    async fn save(&self, seed: &Seed) {
+        match self.etcd.dump().await {
+            Ok(dump) => seed.save(dump),
+            Err(error) => tracing::warn!(?error, "cannot dump etcd for a seed"),
+        }
+    }
+}
+
+#[async_trait]
+impl ControlPlane for LocalPlane {
+    fn has_controller_manager(&self) -> bool {
+        false
     }
 
-    pub fn tail(&self) -> Tail {
-        self.server.watch().tail()
+    fn is_in_this_machines_network(&self) -> bool {
+        true
     }
 
-    pub async fn stop(&self) {
-        futures::future::join_all(self.children().map(Child::kill).collect::<Vec<_>>()).await;
+    async fn ready(&self, api: &Api) -> Result<Contents, Error> {
+        first_answer(api).await?;
+        if let Start::Seeded(contents) = self.start {
+            return Ok(contents);
+        }
+        fully_started(api).await?;
+        self.save(&self.seeds.built_in).await;
+        Ok(Contents::BuiltIn)
+    }
+
+    async fn ended(&self) -> Error {
+        let exits = self.children().map(|child| Box::pin(child.watch().exit()));
+        let (exit, _, _) = select_all(exits).await;
+        exit.into()
+    }
+
+    async fn log_tail(&self) -> Option<Tail> {
+        Some(self.server.watch().tail())
+    }
+
+    async fn remember(&self) {
+        self.save(&self.seeds.foundation).await;
+    }
+
+    /// Publishes the run's authority, which the server might do only after a webhook has looked.
+    async fn complete_seed(&self, api: &Api) -> Result<(), client::Error> {
+        let published = json!({
+            "metadata": {"name": "extension-apiserver-authentication"},
+            "data": {"client-ca-file": self.authority},
+        });
+        let create = Request::post("/api/v1/namespaces/kube-system/configmaps", &published);
+        // The server may have been first. A policy that lacks its parameter refuses this too, as
+        // it does the server's own write.
+        if let Err(error) = api.send(create).await?.ok() {
+            tracing::debug!(%error, "the authority was not published");
+        }
+        Ok(())
+    }
+
+    async fn start_controllers(&self, access: &Access, api: &Api) -> Result<(), Error> {
+        let Some(program) = &self.controller_manager else {
+            return Ok(());
+        };
+        let child = controllers::spawn(program, access, &self.folder)?;
+        let child = self.controllers.get_or_init(|| child);
+        tokio::select! {
+            exit = child.watch().exit() => Err(exit.into()),
+            working = controllers::until_working(api) => Ok(working?),
+        }
+    }
+
+    async fn stop(&self) {
+        let kills: Vec<_> = self.children().map(Child::kill).collect();
+        join_all(kills).await;
     }
 }
