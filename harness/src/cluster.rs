@@ -2,6 +2,7 @@
 
 pub(crate) mod backends;
 pub(crate) mod client;
+pub(crate) mod discovery;
 mod route;
 
 use std::{io, path::Path, time::Duration};

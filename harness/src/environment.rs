@@ -321,6 +321,7 @@ impl Environment {
             user: name.to_owned(),
             groups,
             tag,
+            ..Impersonation::default()
         }
     }
 

@@ -3,30 +3,33 @@
 pub(crate) mod config;
 pub(crate) mod manifests;
 mod printer;
+mod references;
 pub(crate) mod scenario;
 pub(crate) mod source;
 
-use std::{collections::BTreeSet, path::Path};
+use std::path::Path;
 
-use crate::{
+use self::{
     config::Config,
-    input::Problems,
-    manifest::{Hook, Manifests, Phase},
-    object::{ADMISSION_GROUP, Fields},
+    manifests::{Declared, Manifests, declared_hooks},
+    references::KnownNames,
     scenario::Scenario,
+    source::Problems,
 };
+use crate::k8s::{object::Fields, registration::Hook};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Project {
     pub config: Config,
     pub manifests: Manifests,
-    pub hooks: Vec<Hook>,
+    /// The hooks that the manifests declare. Servers and steps may register more.
+    pub hooks: Vec<Declared<Hook>>,
 }
 
 impl Project {
     pub fn new(mut config: Config, problems: &mut Problems) -> Self {
         // A key that could not be read would count as missing.
-        if problems.0.is_empty() {
+        if problems.is_empty() {
             config.check(problems);
         }
         let manifests = Manifests::load(
@@ -38,9 +41,13 @@ impl Project {
             .mask
             .iter_mut()
             .for_each(|mask| mask.add_kinds(manifests.objects().filter(|object| object.is_crd())));
-        let hooks = manifests.hooks();
+        let mut hooks = Vec::new();
+        for document in &manifests.installed {
+            let declared = declared_hooks(&document.value, &document.place);
+            hooks.extend(problems.keep(declared).unwrap_or_default());
+        }
         // With a manifest or an entry unread, a name that seems unknown may be in it.
-        if !config.is_deployed() && problems.0.is_empty() {
+        if !config.is_deployed() && problems.is_empty() {
             for hook in &hooks {
                 problems.keep(hook.entry(&config.webhooks));
             }
@@ -79,79 +86,14 @@ impl Project {
     }
 
     pub fn scenarios(&self, problems: &mut Problems) -> Vec<Scenario> {
-        let are_names_known = problems.0.is_empty() && !self.config.is_deployed();
+        let are_names_known = problems.is_empty() && !self.config.is_deployed();
         let scenarios = scenario::load(&self.config, problems);
         if are_names_known {
+            let known = KnownNames::of(self);
             for scenario in &scenarios {
-                self.check_names(scenario, problems);
+                known.check(scenario, problems);
             }
         }
         scenarios
-    }
-
-    /// Finds the hooks, policies and custom kinds that a scenario names and the manifests lack.
-    fn check_names(&self, scenario: &Scenario, problems: &mut Problems) {
-        if scenario
-            .objects()
-            .any(|object| object.group() == ADMISSION_GROUP || object.is_crd())
-        {
-            return;
-        }
-        let hooks: BTreeSet<_> = self
-            .hooks
-            .iter()
-            .filter(|h| h.phase != Phase::Conversion)
-            .map(|h| h.name.as_str())
-            .collect();
-        let policies = self
-            .manifests
-            .objects()
-            .filter(|object| object.is_policy())
-            .map(Fields::name);
-        let deciders: BTreeSet<_> = hooks.iter().copied().chain(policies).collect();
-        for step in scenario.all_steps() {
-            let faulted = step
-                .action
-                .fault
-                .iter()
-                .map(|fault| ("fault", &fault.hook, &hooks));
-            let expected = step
-                .expect
-                .hooks
-                .iter()
-                .flatten()
-                .map(|name| ("expect", name, &hooks));
-            for (key, name, known) in faulted
-                .chain(expected)
-                .chain(step.expect.by.iter().map(|by| ("expect", by, &deciders)))
-            {
-                if !known.contains(name.as_str()) {
-                    let problem = step.place.at(key).problem(format_args!(
-                        "the manifests have no hook or policy `{name}`"
-                    ));
-                    problems.add(problem.suggest(name, known));
-                }
-            }
-            let Some(object) = step
-                .action
-                .object()
-                .filter(|_| step.action.subresource.is_none())
-            else {
-                continue;
-            };
-            let crds = self
-                .manifests
-                .objects()
-                .filter(|crd| crd.is_crd() && crd.text("/spec/group") == object.group());
-            let kinds: Vec<_> = crds.map(|crd| crd.text("/spec/names/kind")).collect();
-            if !kinds.is_empty() && !kinds.contains(&object.kind()) {
-                let problem = step.place.problem(format_args!(
-                    "{} has no kind `{}`",
-                    object.group(),
-                    object.kind()
-                ));
-                problems.add(problem.suggest(object.kind(), kinds));
-            }
-        }
     }
 }

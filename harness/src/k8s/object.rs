@@ -2,12 +2,20 @@
 
 use serde_json::Value;
 
-pub const CRD: &str = "CustomResourceDefinition";
+use super::{crd, resource::group_of};
+// SHIM: import these from where they are defined.
+pub use super::{
+    containment::{first_difference, item_names},
+    crd::KIND as CRD,
+    pointer::{escape, unescape},
+};
+
 pub const MUTATING: &str = "MutatingWebhookConfiguration";
 pub const VALIDATING: &str = "ValidatingWebhookConfiguration";
 pub const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
+/// The fields of `metadata` that the API server fills in.
 const SERVER_METADATA: [&str; 8] = [
     "uid",
     "resourceVersion",
@@ -19,7 +27,7 @@ const SERVER_METADATA: [&str; 8] = [
     "deletionGracePeriodSeconds",
 ];
 
-/// Reads fields that may be absent, which then count as empty.
+/// Reads fields of any object. A field that is absent counts as empty.
 pub trait Fields {
     fn text(&self, pointer: &str) -> &str;
     fn items(&self, pointer: &str) -> &[Value];
@@ -33,9 +41,7 @@ pub trait Fields {
     }
 
     fn group(&self) -> &str {
-        self.api_version()
-            .split_once('/')
-            .map_or("", |(group, _)| group)
+        group_of(self.api_version())
     }
 
     fn name(&self) -> &str {
@@ -72,13 +78,19 @@ pub trait Fields {
     }
 
     fn is_crd(&self) -> bool {
-        self.kind() == CRD && self.group() == "apiextensions.k8s.io"
+        self.kind() == crd::KIND && self.group() == crd::GROUP
     }
 
     fn is_namespace(&self) -> bool {
         self.kind() == "Namespace" && self.group().is_empty()
     }
 
+    /// Whether it has been deleted, and only finalizers keep it.
+    fn is_being_deleted(&self) -> bool {
+        !self.text("/metadata/deletionTimestamp").is_empty()
+    }
+
+    /// Whether it is a CRD with a conversion hook.
     fn converts(&self) -> bool {
         self.is_crd() && self.text("/spec/conversion/strategy") == "Webhook"
     }
@@ -98,27 +110,45 @@ impl Fields for Value {
     }
 }
 
+/// Makes a stored object fit to be created again.
 pub fn strip_server_metadata(object: &mut Value) {
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
     }
 }
 
-/// Rewrites every string and key. `change` is told whether it has a key, and gives None to leave the text alone.
-pub fn rewrite(value: &mut Value, change: &impl Fn(&str, bool) -> Option<String>) {
+/// Where in an object a text stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    Key,
+    Value,
+}
+
+/// Rewrites every string and key. `change` gives None to leave a text alone.
+pub fn rewrite_texts(value: &mut Value, change: &impl Fn(&str, Position) -> Option<String>) {
     match value {
         Value::String(text) => {
-            if let Some(changed) = change(text, false) {
+            if let Some(changed) = change(text, Position::Value) {
                 *text = changed;
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, change)),
+        Value::Array(items) => {
+            for item in items {
+                rewrite_texts(item, change);
+            }
+        }
         Value::Object(fields) => {
-            fields.values_mut().for_each(|field| rewrite(field, change));
-            if fields.keys().any(|key| change(key, true).is_some()) {
+            for field in fields.values_mut() {
+                rewrite_texts(field, change);
+            }
+            // Keys seldom change, and building the map again is the dear part.
+            if fields
+                .keys()
+                .any(|key| change(key, Position::Key).is_some())
+            {
                 *fields = std::mem::take(fields)
                     .into_iter()
-                    .map(|(key, v)| (change(&key, true).unwrap_or(key), v))
+                    .map(|(key, field)| (change(&key, Position::Key).unwrap_or(key), field))
                     .collect();
             }
         }
@@ -126,61 +156,7 @@ pub fn rewrite(value: &mut Value, change: &impl Fn(&str, bool) -> Option<String>
     }
 }
 
-/// A key as one segment of a JSON Pointer.
-pub fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
-}
-
-/// The key that a segment of a JSON Pointer stands for.
-pub fn unescape(segment: &str) -> String {
-    segment.replace("~1", "/").replace("~0", "~")
-}
-
-/// The items' names, if every item has one of its own. Such lists are matched by name and not by position.
-pub fn item_names(items: &[Value]) -> Option<Vec<&str>> {
-    let mut seen = std::collections::HashSet::new();
-    items
-        .iter()
-        .map(|item| item.get("name")?.as_str().filter(|name| seen.insert(*name)))
-        .collect()
-}
-
-/// Where `actual` first fails to contain `wanted`: the pointer, what was wanted and what is there.
-/// A wanted null means absent, and named list items may come in any order.
-pub fn first_difference<'a>(
-    wanted: &'a Value,
-    actual: &'a Value,
-) -> Option<(String, &'a Value, &'a Value)> {
-    let below = |key: &str, wanted, actual| {
-        first_difference(wanted, actual)
-            .map(|(path, wanted, actual)| (format!("/{}{path}", escape(key)), wanted, actual))
-    };
-    match (wanted, actual) {
-        (Value::Object(fields), Value::Object(_) | Value::Null)
-            if actual.is_object() || !fields.is_empty() =>
-        {
-            fields
-                .iter()
-                .find_map(|(key, field)| below(key, field, &actual[key]))
-        }
-        (Value::Array(wanted), Value::Array(actual))
-            if !wanted.is_empty() && item_names(wanted).is_some() =>
-        {
-            let namesake = |item: &Value| {
-                actual
-                    .iter()
-                    .find(|other| other["name"] == item["name"])
-                    .unwrap_or(&Value::Null)
-            };
-            wanted
-                .iter()
-                .find_map(|item| below(item.text("/name"), item, namesake(item)))
-        }
-        (Value::Array(wanted), Value::Array(actual)) if wanted.len() == actual.len() => wanted
-            .iter()
-            .zip(actual)
-            .enumerate()
-            .find_map(|(index, (a, b))| below(&index.to_string(), a, b)),
-        _ => (wanted != actual).then(|| (String::new(), wanted, actual)),
-    }
+// SHIM: use `rewrite_texts`.
+pub fn rewrite(value: &mut Value, change: &impl Fn(&str, bool) -> Option<String>) {
+    rewrite_texts(value, &|text, at| change(text, at == Position::Key));
 }

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use crate::{
     api::Discovery,
     config::serde_name,
     event::CoverageRow,
     manifest::{Phase, Rule},
-    object::Fields,
     project::Project,
     scenario::Verb,
     transcript::{Effect, Record, Verdict},
@@ -27,19 +24,8 @@ pub(crate) fn deciders(project: &Project) -> Vec<(&str, String, Vec<Rule>)> {
         .hooks
         .iter()
         .filter(|hook| hook.phase != Phase::Conversion);
-    let rules = |policy: &Value| {
-        policy
-            .items("/spec/matchConstraints/resourceRules")
-            .iter()
-            .cloned()
-            .map(Rule)
-            .collect()
-    };
-    let policies = project
-        .manifests
-        .objects()
-        .filter(|object| object.is_policy())
-        .map(|p| (p.name(), POLICY.to_owned(), rules(p)));
+    let policies = project.manifests.policies.iter();
+    let policies = policies.map(|p| (p.name.as_str(), POLICY.to_owned(), p.rules().to_vec()));
     hooks
         .map(|hook| {
             (
@@ -58,10 +44,10 @@ impl Coverage {
         for (name, role, rules) in deciders(project) {
             for (index, operation) in OPERATIONS.into_iter().enumerate() {
                 // `*` includes CONNECT, which few mean and no step can send.
-                let is_named =
-                    |rule: &Rule| rule.0.texts("/operations").any(|named| named == operation);
+                let typed = crate::k8s::operation::Operation::ALL[index];
+                let is_named = |rule: &Rule| rule.names_operation(typed);
                 if rules.iter().any(|rule| {
-                    is_named(rule) || (operation != "CONNECT" && rule.has_operation(operation))
+                    is_named(rule) || (operation != "CONNECT" && rule.has_operation(typed))
                 }) {
                     let row = CoverageRow {
                         name: name.to_owned(),
@@ -144,7 +130,7 @@ pub(crate) fn dead_rules(project: &Project, discovery: &Discovery) -> Vec<String
     let mut found = Vec::new();
     for (name, _, rules) in deciders(project) {
         for rule in &rules {
-            for pattern in rule.0.texts("/resources") {
+            for pattern in &rule.resources {
                 let (plural, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
                 let named = discovery
                     .0
@@ -153,10 +139,10 @@ pub(crate) fn dead_rules(project: &Project, discovery: &Discovery) -> Vec<String
                 let served = named
                     .clone()
                     .filter(|resource| rule.has_version(&resource.version));
-                let scope = rule.0.text("/scope");
-                let list = |pointer| {
-                    rule.0
-                        .texts(pointer)
+                let scope = serde_name(rule.scope);
+                let list = |items: &[String]| {
+                    items
+                        .iter()
                         .map(|item| format!("{item:?}"))
                         .collect::<Vec<_>>()
                         .join(", ")
@@ -164,7 +150,7 @@ pub(crate) fn dead_rules(project: &Project, discovery: &Discovery) -> Vec<String
                 let cause = if named.clone().next().is_none() {
                     format!(
                         "no such resource is served in the group {}",
-                        list("/apiGroups")
+                        list(&rule.api_groups)
                     )
                 } else if served.clone().next().is_none() {
                     let versions: Vec<_> =
@@ -172,7 +158,7 @@ pub(crate) fn dead_rules(project: &Project, discovery: &Discovery) -> Vec<String
                     format!(
                         "it is served in {}, not in {}",
                         versions.join(", "),
-                        list("/apiVersions")
+                        list(&rule.api_versions)
                     )
                 } else if !matches!(subresource, "" | "*")
                     && !served.clone().any(|r| r.has_subresource(subresource))

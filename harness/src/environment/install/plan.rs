@@ -72,8 +72,7 @@ impl Plan {
             let mut rules = policy
                 .items("/spec/matchConstraints/resourceRules")
                 .iter()
-                .cloned()
-                .map(Rule);
+                .filter_map(|rule| crate::k8s::view::read::<Rule>(rule).ok());
             let parameter = &policy["spec"]["paramKind"];
             let plural = parameter.kind().to_lowercase() + "s";
             parameter.is_object()

@@ -7,7 +7,7 @@ use super::{Error, Installer, guard::SCENARIO_LABEL};
 use crate::{
     api::BYPASS,
     input::Place,
-    manifest::{Rule, hooks_of},
+    manifest::{Rule, declared_hooks},
     object::Fields,
     tap::Listener,
     transcript::TAG,
@@ -20,7 +20,7 @@ impl Installer {
 
     /// Makes an object fit to be stored here. With `rename`, it is kept apart from other runs' copies.
     pub fn prepare(&self, object: &mut Value, place: &Place, rename: bool) -> Result<(), Error> {
-        for hook in hooks_of(object, place) {
+        for hook in declared_hooks(object, place).unwrap_or_default() {
             if self.listener.get().is_some_and(|tap| {
                 hook.declaration
                     .text("/clientConfig/url")
@@ -107,7 +107,10 @@ impl Installer {
                     .any(|named| named.split('/').next() == Some(plural))
             };
             let mut named = discovery.0.iter().filter(|resource| {
-                is_named(&resource.plural) && Rule(rule.clone()).has_group(&resource.group)
+                is_named(&resource.plural)
+                    && crate::k8s::view::read::<Rule>(rule)
+                        .unwrap_or_default()
+                        .has_group(&resource.group)
             });
             if rule["scope"] == "Cluster" || named.any(|resource| !resource.namespaced) {
                 let cause = "has parameters and matches a cluster-scoped kind, so it could refuse other users' requests";

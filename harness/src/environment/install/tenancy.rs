@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use super::{Error, sweep};
 use crate::{
     api::{self, Api, JSON, Reply, Request, Resource},
-    manifest::{Phase, hooks_of},
+    k8s::registration::{Phase, hooks_of},
     object::{ADMISSION_GROUP, Fields, MUTATING, VALIDATING, first_difference},
     project::Project,
     runtime::{Poll, Task, fingerprint, random_word},
@@ -155,7 +155,7 @@ impl Tenancy {
                     &mut registration,
                     &json!({"apiVersion": format!("{ADMISSION_GROUP}/v1"), "kind": kind}),
                 );
-                let theirs = hooks_of(&registration, &crate::input::Place::default());
+                let theirs = hooks_of(&registration).unwrap_or_default();
                 if let Some((ours, theirs)) = project
                     .hooks
                     .iter()

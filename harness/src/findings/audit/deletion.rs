@@ -34,7 +34,9 @@ pub fn is_checked(probe: &Probe, located: &Located, operation: &str) -> bool {
         .into_iter()
         .flat_map(|(_, _, rules)| rules);
     rules.any(|rule| {
-        rule.has_operation(operation)
+        crate::k8s::operation::Operation::ALL
+            .into_iter()
+            .any(|typed| typed.as_str() == operation && rule.has_operation(typed))
             && rule.has_group(&resource.group)
             && rule.has_resource(&resource.plural, "")
     })

@@ -67,25 +67,22 @@ impl Target {
             let is_likely =
                 is_custom || !contexts.is_empty() || COMMON.contains(&resource.kind.as_str());
             let matches = |rule: &Rule| {
-                let is_named = rule
-                    .0
-                    .texts("/resources")
-                    .any(|name| name == resource.plural);
+                let is_named = rule.resources.contains(&resource.plural);
                 rule.has_group(&resource.group)
                     && rule.has_resource(&resource.plural, "")
                     && (is_named || is_likely)
             };
             let verbs = [
-                (Verb::Create, "CREATE"),
-                (Verb::Update, "UPDATE"),
-                (Verb::Delete, "DELETE"),
+                (Verb::Create, crate::k8s::operation::Operation::Create),
+                (Verb::Update, crate::k8s::operation::Operation::Update),
+                (Verb::Delete, crate::k8s::operation::Operation::Delete),
             ]
             .into_iter();
             let verbs: Vec<_> = verbs
                 .filter(|(_, op)| {
                     rules
                         .iter()
-                        .any(|rule| matches(rule) && rule.has_operation(op))
+                        .any(|rule| matches(rule) && rule.has_operation(*op))
                 })
                 .map(|v| v.0)
                 .collect();

@@ -1,0 +1,105 @@
+//! Admission policies, validating and mutating, and their bindings.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    object::Fields,
+    registration::{FailurePolicy, MatchCondition, Phase},
+    resource::TypeName,
+    rule::Rule,
+    view::{self, Malformed, null_as_default},
+};
+
+pub const VALIDATING_POLICY: &str = "ValidatingAdmissionPolicy";
+pub const VALIDATING_BINDING: &str = "ValidatingAdmissionPolicyBinding";
+pub const MUTATING_POLICY: &str = "MutatingAdmissionPolicy";
+pub const MUTATING_BINDING: &str = "MutatingAdmissionPolicyBinding";
+
+/// A policy or a binding: what both have, and the spec that tells them apart.
+#[derive(Clone, Debug)]
+pub struct Named<Spec> {
+    pub name: String,
+    pub phase: Phase,
+    pub spec: Spec,
+}
+
+pub type Policy = Named<PolicySpec>;
+pub type Binding = Named<BindingSpec>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicySpec {
+    pub param_kind: Option<TypeName>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub match_constraints: MatchResources,
+    #[serde(deserialize_with = "null_as_default")]
+    pub match_conditions: Vec<MatchCondition>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub failure_policy: FailurePolicy,
+    #[serde(deserialize_with = "null_as_default")]
+    pub validations: Vec<Validation>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MatchResources {
+    #[serde(deserialize_with = "null_as_default")]
+    pub resource_rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Validation {
+    pub expression: String,
+    pub message: Option<String>,
+    pub message_expression: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BindingSpec {
+    pub policy_name: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub validation_actions: Vec<ValidationAction>,
+}
+
+/// What a binding does with a request that fails its policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum ValidationAction {
+    Deny,
+    Warn,
+    Audit,
+}
+
+/// The part of a policy or binding that its spec is read from.
+#[derive(Deserialize)]
+struct Object<Spec> {
+    spec: Option<Spec>,
+}
+
+impl<Spec: for<'de> Deserialize<'de> + Default> Named<Spec> {
+    pub fn read(object: &Value) -> Result<Self, Malformed> {
+        let Object { spec } = view::read(object)?;
+        let phase = if matches!(object.kind(), MUTATING_POLICY | MUTATING_BINDING) {
+            Phase::Mutating
+        } else {
+            Phase::Validating
+        };
+        Ok(Self {
+            name: object.name().to_owned(),
+            phase,
+            spec: spec.unwrap_or_default(),
+        })
+    }
+}
+
+impl Policy {
+    pub fn rules(&self) -> &[Rule] {
+        &self.spec.match_constraints.resource_rules
+    }
+
+    pub fn is_bound_by(&self, binding: &Binding) -> bool {
+        self.phase == binding.phase && self.name == binding.spec.policy_name
+    }
+}
