@@ -1,15 +1,11 @@
 //! The signals that ask the process to stop.
 
+use std::process::Command;
+
 use futures::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::exit::Exit;
-
-const STOP_SIGNALS: [SignalKind; 3] = [
-    SignalKind::interrupt(),
-    SignalKind::terminate(),
-    SignalKind::hangup(),
-];
 
 /// Runs a command until it ends or a signal stops it.
 pub async fn until_stopped(
@@ -26,8 +22,12 @@ pub struct Signals {
 impl Signals {
     /// Starts to listen. Call this before anything starts that would need cleaning up.
     pub fn listen() -> Self {
+        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
+        if !is_hangup_ignored() {
+            kinds.push(SignalKind::hangup());
+        }
         let mut listeners = Vec::new();
-        for kind in STOP_SIGNALS {
+        for kind in kinds {
             listeners.push((kind, signal(kind).expect("these signals can be caught")));
         }
         Self { listeners }
@@ -50,6 +50,23 @@ impl Signals {
         tokio::select! {
             result = work => Ok(result),
             number = self.next() => Err(Exit::signal(number)),
+        }
+    }
+}
+
+/// Tells whether this process was started with SIGHUP ignored, as `nohup` does it.
+///
+/// Only unsafe code can ask the system. But a child inherits the setting, so a shell that sends
+/// itself the signal survives exactly if it is ignored.
+fn is_hangup_ignored() -> bool {
+    match Command::new("/bin/sh")
+        .args(["-c", "kill -HUP $$"])
+        .status()
+    {
+        Ok(status) => status.success(),
+        Err(error) => {
+            tracing::debug!(%error, "cannot tell whether SIGHUP is ignored");
+            false
         }
     }
 }
