@@ -55,7 +55,7 @@ impl Exit {
 /// Prints the mistakes, so that `?` ends a command with its reasons.
 impl From<Problems> for Exit {
     fn from(problems: Problems) -> Self {
-        problems.0.iter().for_each(complain);
+        complain(problems);
         Self::BadInput
     }
 }

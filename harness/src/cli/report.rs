@@ -3,138 +3,74 @@
 mod github;
 mod html;
 mod junit;
+mod run;
+mod target;
 mod terminal;
 
-use std::{fs, io, path::PathBuf, str::FromStr};
-
-use serde::Serialize;
-
-use self::terminal::Terminal;
-pub(crate) use self::terminal::{complain, print_document, say};
+use self::{run::Run, terminal::Terminal};
+pub(crate) use self::{
+    target::Target,
+    terminal::{complain, print_document, say, warn},
+};
+use super::exit::Exit;
 use crate::{
-    event::{Case, End, Event, Start, Status},
-    input::{Place, Problem, shown},
+    project::source::Problems,
+    runner::event::{Event, Status},
 };
 
-/// A report that the user asked for.
-#[derive(Clone, Debug)]
-pub(crate) enum Target {
-    Junit(PathBuf),
-    Json(PathBuf),
-    Html(PathBuf),
-    Github,
-}
+/// What a report says while its run is under way, and still says if the run is killed.
+const UNFINISHED: &str = "the run did not finish; its output says why";
 
-impl FromStr for Target {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('=').filter(|(_, file)| !file.is_empty()) {
-            Some(("junit", file)) => Ok(Self::Junit(file.into())),
-            Some(("json", file)) => Ok(Self::Json(file.into())),
-            Some(("html", file)) => Ok(Self::Html(file.into())),
-            None if text == "github" => Ok(Self::Github),
-            _ => Err("use junit=FILE, json=FILE, html=FILE or github"),
-        }
-    }
-}
-
-impl Target {
-    pub fn file(&self) -> Option<&PathBuf> {
-        match self {
-            Self::Junit(file) | Self::Json(file) | Self::Html(file) => Some(file),
-            Self::Github => None,
-        }
-    }
-}
-
-/// The cases on one cluster.
-#[derive(Debug, Default, Serialize)]
-struct Run {
-    #[serde(flatten)]
-    start: Start,
-    cases: Vec<Case>,
-    #[serde(flatten)]
-    end: End,
-}
-
-impl Run {
-    fn count(&self, status: Status) -> usize {
-        self.cases
-            .iter()
-            .filter(|case| case.status == status)
-            .count()
-    }
-
-    /// Such as "3 passed, 1 failed".
-    fn tally(&self) -> String {
-        let mut parts = vec![format!(
-            "{} passed",
-            self.count(Status::Passed) + self.count(Status::Updated)
-        )];
-        parts.push(format!("{} failed", self.count(Status::Failed)));
-        let others = [
-            (Status::Updated, "updated"),
-            (Status::Advice, "with advice"),
-            (Status::Waived, "waived"),
-            (Status::Skipped, "skipped"),
-        ];
-        parts.extend(
-            others
-                .iter()
-                .filter(|(status, _)| self.count(*status) > 0)
-                .map(|(s, word)| format!("{} {word}", self.count(*s))),
-        );
-        parts.join(", ")
-    }
-}
-
+/// Takes the events of one command, on one or several Kubernetes versions.
 pub(crate) struct Reporter {
     targets: Vec<Target>,
     terminal: Terminal,
     runs: Vec<Run>,
-    is_running: bool,
 }
 
 impl Reporter {
+    /// Makes a reporter, before anything can go wrong: from here on no earlier report is left to
+    /// be taken for this run's.
     pub fn new(targets: &[Target], verbose: bool) -> Self {
         let mut targets = targets.to_vec();
-        if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
+        let is_in_actions = std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true");
+        if is_in_actions && !targets.contains(&Target::Github) {
             targets.push(Target::Github);
+        }
+        for target in &targets {
+            // A pipe or a device holds no earlier report, and its reader expects only one.
+            if target.file().is_some_and(std::path::Path::is_file)
+                && let Err(problem) = target.write(&[Run::aborted(UNFINISHED)])
+            {
+                warn("Warning", problem);
+            }
         }
         Self {
             targets,
             terminal: Terminal::new(verbose),
             runs: Vec::new(),
-            is_running: false,
         }
     }
 
     /// Opens the run on one cluster, which may then fail to start.
     pub fn begin(&mut self, kubernetes: String) {
-        self.runs.push(Run {
-            start: Start {
-                kubernetes,
-                ..Start::default()
-            },
-            ..Run::default()
-        });
+        self.runs.push(Run::on(kubernetes));
         self.terminal.begin();
     }
 
+    /// Takes an event of the run that was opened last.
     pub fn event(&mut self, event: Event) {
         self.terminal.event(&event);
-        let Some(run) = self.runs.last_mut() else {
-            return;
-        };
+        let keeps_steps = self.targets.iter().any(Target::shows_steps);
+        let run = self.runs.last_mut().expect("`begin` has opened a run");
         match event {
-            Event::Started(start) => (run.start, self.is_running) = (start, true),
+            Event::Started(start) => {
+                run.start = start;
+                run.has_started = true;
+            }
             Event::Finished(mut case) => {
-                if !self
-                    .targets
-                    .iter()
-                    .any(|target| matches!(target, Target::Json(_) | Target::Html(_)))
-                {
+                // Records hold whole objects, which adds up over thousands of scenarios.
+                if !keeps_steps {
                     case.steps = Vec::new();
                 }
                 run.cases.push(case);
@@ -142,7 +78,7 @@ impl Reporter {
             Event::Ended(end) => {
                 run.end = end;
                 run.cases.sort_by(|a, b| a.id.cmp(&b.id));
-                if std::mem::take(&mut self.is_running) {
+                if run.has_started {
                     self.terminal.summary(run);
                 }
             }
@@ -150,54 +86,34 @@ impl Reporter {
         }
     }
 
+    /// Tells whether a case has failed so far.
     pub fn has_failures(&self) -> bool {
         self.runs.iter().any(|run| run.count(Status::Failed) > 0)
     }
 
-    /// Points GitHub at mistakes in the input.
-    pub fn annotate(&self, problems: &[Problem]) {
-        if self
-            .targets
-            .iter()
-            .any(|target| matches!(target, Target::Github))
-        {
-            for problem in problems {
-                github::annotate("error", "admitkit", problem, None);
+    /// Ends a command whose input has mistakes, and tells of them in each report too.
+    pub fn refuse(&self, problems: impl Into<Problems>) -> Exit {
+        let problems = problems.into();
+        let runs = [Run::aborted(&problems)];
+        for target in &self.targets {
+            if *target == Target::Github {
+                github::annotate_mistakes(&problems);
+            } else if let Err(problem) = target.write(&runs) {
+                complain(problem);
             }
         }
+        problems.into()
     }
 
-    /// Writes the reports.
-    pub fn finish(&self) -> Result<(), Problem> {
+    /// Writes the reports. One that cannot be written does not keep the others from it.
+    pub fn finish(&self) -> Result<(), Problems> {
         if self.runs.len() > 1 {
             terminal::matrix(&self.runs);
         }
-        if self
-            .targets
-            .iter()
-            .any(|target| matches!(target, Target::Github))
-        {
-            github::report(&self.runs);
-        }
+        let mut problems = Problems::default();
         for target in &self.targets {
-            let (file, contents) = match target {
-                Target::Junit(file) => (file, junit::render(&self.runs)),
-                Target::Json(file) => (
-                    file,
-                    serde_json::to_string_pretty(&serde_json::json!({"runs": self.runs}))
-                        .map_err(io::Error::other),
-                ),
-                Target::Html(file) => (file, Ok(html::render(&self.runs))),
-                Target::Github => continue,
-            };
-            let write = || {
-                fs::create_dir_all(file.parent().unwrap_or(file))
-                    .and_then(|()| fs::write(file, contents?))
-            };
-            write().map_err(|error| {
-                Place::named(shown(file)).problem(format_args!("cannot write the report: {error}"))
-            })?;
+            problems.keep(target.write(&self.runs));
         }
-        Ok(())
+        problems.or(())
     }
 }

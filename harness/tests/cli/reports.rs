@@ -8,7 +8,7 @@ use crate::project::Project;
 fn each_holds_the_results() {
     let project = Project::gadget();
     project.scenario(
-        "good",
+        "good\u{fffe}",
         "description: <script>alert(1)</script>\nsteps: [{create: GADGET}]",
     );
     project.scenario(
@@ -56,7 +56,8 @@ fn each_holds_the_results() {
     assert!(
         junit.contains(r#"tests="2""#)
             && junit.contains(r#"failures="1""#)
-            && junit.contains("&lt;b&gt;"),
+            && junit.contains("&lt;b&gt;")
+            && junit.contains("good\u{fffd}"),
         "{junit}"
     );
 }
@@ -69,11 +70,41 @@ fn a_matrix_has_one_table_and_goes_on_past_a_version_that_cannot_start() {
         .run(&["test", "-u", "--kubernetes=1.34,1.33.99,1.34"]);
     output
         .exits(3)
-        .says(" 0       0        0  the environment failed");
+        .says("1.33.99       0       0        0  the environment failed");
     assert_eq!(
         output.text.matches("       1       0        0  ok").count(),
         2,
         "{}",
         output.text
     );
+}
+
+#[test]
+fn an_earlier_green_report_survives_neither_a_mistake_nor_a_kill() {
+    const FILES: [&str; 3] = ["r.xml", "r.json", "r.html"];
+    let arguments = [
+        "test",
+        "--report=junit=r.xml",
+        "--report=json=r.json",
+        "--report=html=r.html",
+    ];
+    let configs = [
+        ("manifestz: []", "unknown key `manifestz`"),
+        (
+            "manifests: [{command: [sh, -c, 'kill -KILL $PPID']}]",
+            "the run did not finish",
+        ),
+    ];
+    for (config, reason) in configs {
+        let project = Project::empty();
+        for file in FILES {
+            project.write(file, "all green");
+        }
+        project.write("admitkit.yaml", config).run(&arguments);
+        for file in FILES {
+            let report = project.read(file);
+            assert!(report.contains(reason), "{report}");
+        }
+        assert!(project.read("r.xml").contains(r#"errors="1""#));
+    }
 }

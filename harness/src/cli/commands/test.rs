@@ -33,27 +33,28 @@ use crate::{
 #[expect(clippy::struct_excessive_bools, reason = "flags")]
 pub struct Args {
     #[command(flatten)]
-    pub selection: Selection,
+    selection: Selection,
     /// Accepts new and changed snapshots; an unmet `expect` still fails
     #[arg(long, short)]
-    pub update: bool,
+    update: bool,
     /// Deletes the snapshots whose scenario is gone
     #[arg(long)]
-    pub prune: bool,
+    prune: bool,
     /// Runs again on each save
     #[arg(long, short, conflicts_with_all = ["pause_on_failure", "prune"])]
-    pub watch: bool,
+    watch: bool,
     /// How many scenarios run at once
     #[arg(long, short, value_name = "N", default_value = "8")]
-    pub jobs: NonZeroUsize,
+    jobs: NonZeroUsize,
     /// Runs the I-th of N equal parts, counted from 1
     #[arg(long, value_name = "I/N")]
-    pub shard: Option<Shard>,
+    shard: Option<Shard>,
     /// Keeps a failed scenario's objects, prints a kubeconfig, and waits
     #[arg(long)]
-    pub pause_on_failure: bool,
+    pause_on_failure: bool,
 }
 
+/// Runs the scenarios once, or on each save.
 pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
     if args.watch {
         signals::until_stopped(watch::watch(global, args)).await
@@ -62,44 +63,47 @@ pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
     }
 }
 
-pub struct Suite<'a> {
-    options: &'a Args,
-    all: Vec<Scenario>,
-    pub chosen: Vec<Scenario>,
-    /// Only the first version of a matrix writes snapshots, and the others must agree with it.
-    may_update: AtomicBool,
-}
-
-async fn test(global: &GlobalArgs, options: &Args) -> Result<Exit, Exit> {
-    let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let (project, scenarios) = run::load(global, &reporter).await?;
-    let suite = Suite::new(&project, scenarios, options)?;
-    if suite.chosen.is_empty() {
+async fn test(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
+    let reporter = Reporter::new(&args.selection.report, args.selection.verbose);
+    let input = run::read_with_scenarios(global).await;
+    let (project, scenarios) = input.map_err(|problems| reporter.refuse(problems))?;
+    let testing = Testing::new(&project, scenarios, args);
+    let testing = testing.map_err(|problem| reporter.refuse(problem))?;
+    if testing.chosen.is_empty() {
         say("Skipped", "this shard has no scenario");
         reporter.finish()?;
         return Ok(Exit::Passed);
     }
-    run::on_each_version(global, project, reporter, &suite).await
+    run::on_each_version(global, project, reporter, &testing).await
 }
 
-impl<'a> Suite<'a> {
-    pub fn new(project: &Project, all: Vec<Scenario>, options: &'a Args) -> Result<Self, Problem> {
-        let chosen = run::select(project, &all, &options.selection)?
-            .into_iter()
-            .enumerate();
-        let chosen = chosen
-            .filter(|(index, _)| options.shard.is_none_or(|shard| shard.has(*index)))
-            .map(|(_, scenario)| scenario);
+/// The command's work: the scenarios to check, and how.
+struct Testing<'a> {
+    args: &'a Args,
+    /// Every scenario of the project, by which snapshots without one are found.
+    all: Vec<Scenario>,
+    /// Those that the filters and the shard leave.
+    chosen: Vec<Scenario>,
+    /// Only the first version of a matrix writes snapshots, and the others must agree with it.
+    may_update: AtomicBool,
+}
+
+impl<'a> Testing<'a> {
+    fn new(project: &Project, all: Vec<Scenario>, args: &'a Args) -> Result<Self, Problem> {
+        let mut chosen = run::select(project, &all, &args.selection)?;
+        if let Some(shard) = args.shard {
+            chosen = shard.take_from(chosen);
+        }
         Ok(Self {
-            options,
-            chosen: chosen.collect(),
+            args,
             all,
-            may_update: AtomicBool::new(options.update),
+            chosen,
+            may_update: AtomicBool::new(args.update),
         })
     }
 }
 
-impl Work for Suite<'_> {
+impl Work for Testing<'_> {
     fn cases(&self) -> (&'static str, usize) {
         ("scenario", self.chosen.len())
     }
@@ -107,18 +111,18 @@ impl Work for Suite<'_> {
     async fn run(&self, environment: &Arc<Environment>, events: &Events) -> Result<End, Error> {
         let options = suite::Options {
             update: self.may_update.swap(false, Ordering::Relaxed),
-            prune: self.options.prune,
+            prune: self.args.prune,
             // A pause would hold up only one job, and the others would print over its prompt.
-            jobs: if self.options.pause_on_failure {
+            jobs: if self.args.pause_on_failure {
                 NonZeroUsize::MIN
             } else {
-                self.options.jobs
+                self.args.jobs
             },
         };
         let observer = Forwarder {
             environment,
             events,
-            options: self.options,
+            args: self.args,
         };
         let suite = suite::Suite::new(environment.clone(), options);
         suite.check_all(&self.chosen, &observer).await?;
@@ -130,27 +134,29 @@ impl Work for Suite<'_> {
 struct Forwarder<'a> {
     environment: &'a Environment,
     events: &'a Events,
-    options: &'a Args,
+    args: &'a Args,
 }
 
 impl Observer for Forwarder<'_> {
     async fn finished(&self, case: Case, namespace: &str) -> Result<(), Error> {
-        let is_paused = case.status == Status::Failed && self.options.pause_on_failure;
+        let is_paused = case.status == Status::Failed && self.args.pause_on_failure;
+        // The reporter listens for as long as the work runs, so sending cannot fail.
         let _ = self.events.send(Event::Finished(case));
         if is_paused {
             let _ = self.events.send(Event::Paused {
                 namespace: namespace.to_owned(),
                 kubeconfig: self.environment.kubeconfig()?,
             });
-            enter().await;
+            wait_for_enter().await;
         }
         Ok(())
     }
 }
 
 /// Waits for a line on standard input. Without one, only a signal ends the pause.
-async fn enter() {
+async fn wait_for_enter() {
     let (sender, receiver) = tokio::sync::oneshot::channel();
+    // A read cannot be cancelled, so it gets a thread that nobody waits for.
     std::thread::spawn(|| sender.send(std::io::stdin().read_line(&mut String::new())));
     if !matches!(receiver.await, Ok(Ok(1..))) {
         std::future::pending::<()>().await;

@@ -1,56 +1,82 @@
-//! Annotations for GitHub Actions.
+//! Annotations for GitHub Actions, which show a failure beside its line in a pull request.
 
-use std::io::{self, Write};
+use std::{env, path::Path};
 
-use super::Run;
-use crate::{event::Status, input::Problem};
+use super::{Run, terminal::print};
+use crate::{
+    project::source::{Problem, Problems},
+    runner::event::Status,
+};
 
-fn data(text: &str) -> String {
-    text.replace('%', "%25")
-        .replace('\r', "%0D")
-        .replace('\n', "%0A")
-}
-
-fn property(text: &str) -> String {
-    data(text).replace(':', "%3A").replace(',', "%2C")
-}
-
-pub fn annotate(level: &str, title: &str, problem: &Problem, diff: Option<&str>) {
-    // GitHub wants a path from the repository's root, wherever the command ran.
-    let file = std::path::absolute(&problem.file).unwrap_or_default();
-    let within = std::env::var_os("GITHUB_WORKSPACE")
-        .and_then(|root| file.strip_prefix(root).ok()?.to_str());
-    let line = problem
-        .line
-        .map(|line| format!(",line={line}"))
-        .unwrap_or_default();
-    let message: Vec<_> = [
-        Some(problem.message.as_str()),
-        diff,
-        problem.help.as_deref(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    let (file, title, message) = (
-        property(within.unwrap_or(&problem.file)),
-        property(title),
-        data(&message.join("\n")),
-    );
-    let _ = writeln!(
-        io::stdout(),
-        "::{level} file={file}{line},title={title}::{message}"
-    );
-}
-
-pub fn report(runs: &[Run]) {
-    for case in runs.iter().flat_map(|run| &run.cases) {
-        match (case.status, &case.failure) {
-            (Status::Failed, Some(failure)) => {
-                annotate("error", &case.id, failure, case.diff.as_deref())
+/// Prints an annotation for each failed case, for each piece of advice, and for a run's own error.
+pub fn annotate_cases(runs: &[Run]) {
+    for run in runs {
+        for case in &run.cases {
+            let level = match case.status {
+                Status::Failed => "error",
+                Status::Advice => "warning",
+                _ => continue,
+            };
+            if let Some(failure) = &case.failure {
+                annotate(level, &case.id, failure, case.diff.as_deref());
             }
-            (Status::Advice, Some(failure)) => annotate("warning", &case.id, failure, None),
-            _ => {}
+        }
+        if let Some(error) = &run.end.error {
+            let title = escape_property(&run.title());
+            print(format_args!(
+                "::error title={title}::{}",
+                escape_message(error)
+            ));
         }
     }
+}
+
+/// Prints an annotation for each mistake in the input.
+pub fn annotate_mistakes(problems: &Problems) {
+    for problem in problems.listed() {
+        annotate("error", "admitkit", problem, None);
+    }
+}
+
+fn annotate(level: &str, title: &str, problem: &Problem, details: Option<&str>) {
+    let mut properties = vec![format!(
+        "file={}",
+        escape_property(&in_workspace(&problem.file))
+    )];
+    properties.extend(problem.line.map(|line| format!("line={line}")));
+    properties.push(format!("title={}", escape_property(title)));
+
+    let mut paragraphs = vec![problem.message.as_str()];
+    paragraphs.extend(details);
+    paragraphs.extend(problem.help.as_deref());
+    let message = escape_message(&paragraphs.join("\n"));
+    print(format_args!(
+        "::{level} {}::{message}",
+        properties.join(",")
+    ));
+}
+
+/// Gives a file's path from the repository's root, as GitHub wants it wherever the command ran.
+fn in_workspace(file: &str) -> String {
+    if let Some(workspace) = env::var_os("GITHUB_WORKSPACE")
+        && let Ok(absolute) = Path::new(file).canonicalize()
+        && let Ok(workspace) = Path::new(&workspace).canonicalize()
+        && let Ok(relative) = absolute.strip_prefix(workspace)
+    {
+        return relative.display().to_string();
+    }
+    file.to_owned()
+}
+
+/// Keeps a text on one line in GitHub's way, and keeps it from steering the log's terminal.
+fn escape_message(text: &str) -> String {
+    let one_line = text
+        .replace('%', "%25")
+        .replace('\r', "%0D")
+        .replace('\n', "%0A");
+    super::terminal::escape_controls(&one_line)
+}
+
+fn escape_property(text: &str) -> String {
+    escape_message(text).replace(':', "%3A").replace(',', "%2C")
 }

@@ -1,55 +1,73 @@
 //! JUnit XML, with a suite for each Kubernetes version.
 
+use std::io;
+
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::Run;
-use crate::event::{Case, Status};
+use crate::runner::event::{Case, Status};
 
-pub fn render(runs: &[Run]) -> std::io::Result<String> {
+/// Renders the report.
+pub fn render(runs: &[Run]) -> io::Result<String> {
     let mut report = Report::new("admitkit");
     for run in runs {
-        let mut suite = TestSuite::new(format!("Kubernetes {}", run.start.kubernetes));
+        let mut suite = TestSuite::new(run.title());
         suite.add_test_cases(run.cases.iter().map(test_case));
         // Without this, a run that never started would read as one with nothing wrong.
         if let Some(error) = &run.end.error {
             let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
             status
-                .set_message(error.lines().next().unwrap_or_default())
+                .set_message(first_line(error))
                 .set_description(error.as_str());
             suite.add_test_case(TestCase::new("the environment", status));
         }
         report.add_test_suite(suite);
     }
-    report.to_string().map_err(std::io::Error::other)
+    let xml = report.to_string().map_err(io::Error::other)?;
+    // XML has no way to write these two. The library removes only control characters.
+    Ok(xml.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
 fn test_case(case: &Case) -> TestCase {
-    let details = case
-        .failure
-        .as_ref()
-        .map(|failure| format!("{failure}\n{}", case.diff.as_deref().unwrap_or_default()));
-    let mut status = match case.status {
-        Status::Passed | Status::Updated | Status::Advice => TestCaseStatus::success(),
-        Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Status::Skipped | Status::Waived => TestCaseStatus::skipped(),
-    };
     let headline = case
         .failure
         .as_ref()
-        .and_then(|failure| failure.message.lines().next());
-    status.set_message(
-        case.note
-            .as_deref()
-            .filter(|_| case.status != Status::Failed)
-            .or(headline)
-            .unwrap_or_default(),
-    );
-    status.set_description(details.clone().unwrap_or_default());
+        .map(|failure| first_line(&failure.message));
+    let details = details(case);
+    let status = match case.status {
+        Status::Passed | Status::Updated | Status::Advice => TestCaseStatus::success(),
+        Status::Failed => {
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+            status
+                .set_message(headline.unwrap_or_default())
+                .set_description(details.as_str());
+            status
+        }
+        Status::Skipped | Status::Waived => {
+            let reason = case.note.as_deref().or(headline).unwrap_or_default();
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(reason).set_description(details.as_str());
+            status
+        }
+    };
     let mut test = TestCase::new(case.id.as_str(), status);
     test.set_classname(case.file.as_str())
         .set_time(case.duration);
-    if let Some(advice) = details.filter(|_| case.status == Status::Advice) {
-        test.set_system_out(advice);
+    // A case that passes has no description, and this is the only place for its text.
+    if case.status == Status::Advice {
+        test.set_system_out(details);
     }
     test
+}
+
+/// Gives all that explains a failure.
+fn details(case: &Case) -> String {
+    match &case.failure {
+        Some(failure) => format!("{failure}\n{}", case.diff.as_deref().unwrap_or_default()),
+        None => String::new(),
+    }
+}
+
+fn first_line(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
 }

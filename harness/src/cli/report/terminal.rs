@@ -1,18 +1,17 @@
 //! The terminal: a line for each case, the cause of each failure, and a summary.
 
-use std::{
-    fmt::Display,
-    io::{self, Write},
-    time::Instant,
-};
+mod text;
+
+use std::{fmt::Display, time::Instant};
 
 use console::{Style, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
+pub use self::text::{complain, escape_controls, print, print_document, say, warn};
+use self::text::{inert, labelled, plural};
 use super::Run;
 use crate::{
     event::{Case, End, Event, Start, Status},
-    project::source::{Place, Problem},
     transcript,
 };
 
@@ -24,69 +23,6 @@ pub struct Terminal {
     verbose: bool,
     bar: ProgressBar,
     began: Instant,
-}
-
-/// Hooks' and users' texts must not steer the terminal, nor pass for a CI system's commands.
-fn inert(text: impl Display) -> String {
-    let escape = |c: char| {
-        if c.is_control() && !"\n\t".contains(c) {
-            c.escape_default().to_string()
-        } else {
-            c.to_string()
-        }
-    };
-    let line = |line: &str| {
-        if line.trim_start().starts_with("::") {
-            line.replacen("::", "\\::", 1)
-        } else {
-            line.replace("##[", "##\\[")
-        }
-    };
-    text.to_string()
-        .chars()
-        .map(escape)
-        .collect::<String>()
-        .split('\n')
-        .map(line)
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-/// A closed pipe is no reason to stop before the clean-up.
-fn print(line: impl Display) {
-    let _ = writeln!(io::stdout(), "{line}");
-}
-
-/// Prints a text that is meant for a file or for another program, and so is left as it is.
-pub fn print_document(text: impl AsRef<[u8]>) -> Result<(), Problem> {
-    io::stdout()
-        .write_all(text.as_ref())
-        .map_err(|error| Place::named("standard output").problem(error))
-}
-
-fn labelled(label: &str, colour: &Style, text: impl Display) -> String {
-    format!(
-        "{:>12} {}",
-        colour.clone().bold().apply_to(label),
-        inert(text)
-    )
-}
-
-pub fn say(label: &str, text: impl Display) {
-    print(labelled(label, &Style::new().green(), text));
-}
-
-pub fn complain(error: impl Display) {
-    let _ = writeln!(
-        io::stderr(),
-        "{} {}",
-        style("error:").for_stderr().red().bold(),
-        inert(error)
-    );
-}
-
-fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl Terminal {
@@ -211,7 +147,6 @@ impl Terminal {
     }
 
     pub(super) fn summary(&self, run: &Run) {
-        let warn = |label, text: &dyn Display| print(labelled(label, &Style::new().yellow(), text));
         let gaps: Vec<_> = run
             .end
             .coverage
@@ -221,13 +156,13 @@ impl Terminal {
         for (row, gap) in gaps.iter().take(MOST_GAPS) {
             warn(
                 "Not reached",
-                &format_args!("{} ({}), {}: {gap}", row.name, row.role, row.operation),
+                format_args!("{} ({}), {}: {gap}", row.name, row.role, row.operation),
             );
         }
         if gaps.len() > MOST_GAPS {
             warn(
                 "Not reached",
-                &format_args!(
+                format_args!(
                     "{} more; `--report html=FILE` shows all",
                     gaps.len() - MOST_GAPS
                 ),
@@ -240,23 +175,15 @@ impl Terminal {
 
         print("─".repeat(12));
         let is_bad = run.count(Status::Failed) > 0 || run.end.error.is_some();
-        let unfinished = run
-            .start
-            .cases
-            .checked_sub(run.cases.len())
-            .filter(|&count| count > 0 && run.end.error.is_some());
-        let unfinished = unfinished
-            .map(|count| format!(", {count} not run"))
-            .unwrap_or_default();
         let seconds = self.began.elapsed().as_secs_f64();
         let text = format!(
-            "[{seconds:>8.3}s] {}: {}{unfinished}",
+            "[{seconds:>8.3}s] {}: {}",
             plural(run.cases.len(), run.start.noun),
             run.tally()
         );
         print(labelled(
             "Summary",
-            &if is_bad {
+            if is_bad {
                 Style::new().red()
             } else {
                 Style::new().green()
@@ -301,7 +228,7 @@ fn heading(case: &Case) -> String {
     } else {
         format!("[{:>8.3}s] ", case.duration.as_secs_f64())
     };
-    labelled(label, &colour, format_args!("{time}{}{note}", case.id))
+    labelled(label, colour, format_args!("{time}{}{note}", case.id))
 }
 
 /// One table for a run on several versions.

@@ -11,10 +11,13 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Tells whether the item at `index` is in this part. Neighbours tend to take equally long, so
-    /// items are dealt out in turn.
-    pub fn has(self, index: usize) -> bool {
-        index % self.parts + 1 == self.part
+    /// Gives this part's items. Neighbours tend to take equally long, so they are dealt in turn.
+    pub fn take_from<T>(self, items: Vec<T>) -> Vec<T> {
+        items
+            .into_iter()
+            .skip(self.part - 1)
+            .step_by(self.parts)
+            .collect()
     }
 }
 
@@ -38,9 +41,8 @@ mod tests {
     #[test]
     fn each_item_is_in_exactly_one_part() {
         let shards = ["1/3", "2/3", "3/3"].map(|text| text.parse::<Shard>().unwrap());
-        for index in 0..10 {
-            assert_eq!(shards.iter().filter(|shard| shard.has(index)).count(), 1);
-        }
+        let parts = shards.map(|shard| shard.take_from(vec!['a', 'b', 'c', 'd']));
+        assert_eq!(parts, [vec!['a', 'd'], vec!['b'], vec!['c']]);
     }
 
     #[test]
