@@ -43,6 +43,50 @@ fn reruns_what_a_save_touches_and_rebuilds_when_a_source_changes() {
 }
 
 #[test]
+fn never_passes_on_a_manifest_that_is_gone_or_on_a_source_above_the_config() {
+    let project = Project::gadget();
+    project
+        .write("source", "none")
+        .edit("admitkit.yaml", "[deploy]", "[../deploy]")
+        .edit(
+            "admitkit.yaml",
+            "command: [",
+            r#"command: [sh, -c, 'BUG=$(cat ../source) exec "$0" "$@"', "#,
+        )
+        .configure("scenarios: ../tests/scenarios")
+        .write("e2e/admitkit.yaml", &project.read("admitkit.yaml"))
+        .scenario(
+            "a",
+            "steps: [{create: GADGET, expect: {object: {spec: {tags: [managed]}}}}]",
+        );
+    let arguments = ["test", "--watch", "--update", "--config=e2e/admitkit.yaml"];
+    let mut run = Running::start(&mut project.command(&arguments));
+    run.until("Watching").says("1 passed");
+
+    project.write("source", "protocol");
+    run.until("Watching").says("no patchType");
+    std::fs::remove_file(project.path("deploy/hooks.yaml")).unwrap();
+    run.until("Watching")
+        .lacks("no patchType")
+        .lacks("1 passed");
+}
+
+#[test]
+fn comes_to_rest_although_each_run_writes_a_file() {
+    let project = Project::gadget();
+    project
+        .edit(
+            "admitkit.yaml",
+            "- command",
+            "- build: [sh, -c, 'echo $$ >> stamps']\n    command",
+        )
+        .scenario("a", "steps: [{create: GADGET}]");
+    let mut run = Running::start(&mut project.command(&["test", "--watch", "--update"]));
+    let output = run.until("stamps changed during each of the last runs");
+    assert_eq!(output.text.matches("Summary").count(), 3, "{}", output.text);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn replaces_a_webhook_that_has_left_its_process_group() {
     let project = Project::gadget();

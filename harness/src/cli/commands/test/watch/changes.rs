@@ -1,193 +1,229 @@
-//! Tells which of a project's files the user has changed.
+//! Turns the system's file events into the list of files that have changed.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use ignore::{WalkBuilder, gitignore::Gitignore};
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{
+    Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher,
+    event::{AccessKind, AccessMode, ModifyKind},
+};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::{
-    cli::commands::test::Args, input::TextOr, process::program_path, project::Project,
-    runtime::fingerprint, scenario::Scenario,
-};
+use super::scope::{Role, Scope, real};
+use crate::{host::runtime::fingerprint, project::config::Config};
 
 /// An editor's save is several events within a moment.
-const QUIET: Duration = Duration::from_millis(10);
-/// Passed over even without a .gitignore.
-const OUTPUT_FOLDERS: [&str; 4] = ["target", "node_modules", "__pycache__", "vendor"];
-const OUTPUT_ENDINGS: [&str; 7] = [".snap", ".snap.new", ".log", ".swp", ".tmp", "~", "/4913"];
+const QUIET_PERIOD: Duration = Duration::from_millis(10);
+/// A file that is written all the time must not keep a save from being seen.
+const LONGEST_BURST: Duration = Duration::from_millis(500);
 
-pub struct Changes {
-    root: PathBuf,
-    watcher: RecommendedWatcher,
-    events: UnboundedReceiver<PathBuf>,
-    folders: HashSet<PathBuf>,
-    ignored: Gitignore,
-    /// What a run itself writes.
-    outputs: HashSet<PathBuf>,
-    /// A build that writes a file again, unchanged, must not start another run.
-    contents: HashMap<PathBuf, String>,
+/// A file that was written, made or deleted.
+#[derive(Debug)]
+pub struct Change {
+    pub file: PathBuf,
+    pub role: Role,
+    /// When the last event about it came.
+    pub time: Instant,
 }
 
-/// The path as events name it, whether or not the file exists.
-fn real(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_default();
-    let of_parent = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize()
-        .ok()
-        .or_else(of_parent)
-        .unwrap_or(path.clone())
+/// Watches the files in a [`Scope`].
+pub struct Changes {
+    scope: Scope,
+    watcher: RecommendedWatcher,
+    events: UnboundedReceiver<(notify::Result<Event>, Instant)>,
+    /// Folders are watched one by one, since a recursive watch would take in all of `target`.
+    folders: BTreeSet<PathBuf>,
+    /// Each file that exists. Its content's fingerprint is known from its first change on.
+    files: BTreeMap<PathBuf, Option<String>>,
 }
 
 impl Changes {
-    pub fn new(config: &Path, options: &Args) -> notify::Result<Self> {
-        let root = real(config)
-            .parent()
-            .map(Path::to_owned)
-            .unwrap_or_default();
+    /// Starts to watch.
+    pub fn new(scope: Scope) -> notify::Result<Self> {
         let (sender, events) = unbounded_channel();
-        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            let event = event
-                .ok()
-                .filter(|event| !matches!(event.kind, EventKind::Access(_)));
-            event
-                .into_iter()
-                .flat_map(|event| event.paths)
-                .for_each(|path| _ = sender.send(path));
+        let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
+            if event.as_ref().map_or(true, ends_a_change) {
+                // The receiver is gone only when the command is ending.
+                let _ = sender.send((event, Instant::now()));
+            }
         })?;
-        let outputs = options
-            .selection
-            .report
-            .iter()
-            .filter_map(|target| target.file())
-            .map(|file| real(file))
-            .collect();
-        let (ignored, _) = Gitignore::new(root.join(".gitignore"));
-        let (folders, contents) = Default::default();
         let mut changes = Self {
-            root: root.clone(),
+            scope,
             watcher,
             events,
-            folders,
-            ignored,
-            outputs,
-            contents,
+            folders: BTreeSet::new(),
+            files: BTreeMap::new(),
         };
-        changes.add(&root);
+        changes.watch_scope()?;
         Ok(changes)
     }
 
-    /// Folders are watched one by one, since a recursive watch would take in all of `target`.
-    fn add(&mut self, top: &Path) {
-        let is_source = |entry: &ignore::DirEntry| {
-            !OUTPUT_FOLDERS.iter().any(|name| entry.file_name() == *name)
-        };
-        for entry in WalkBuilder::new(top)
-            .require_git(false)
-            .filter_entry(is_source)
-            .build()
-            .flatten()
-        {
-            if entry.path().is_dir()
-                && self
-                    .watcher
-                    .watch(entry.path(), RecursiveMode::NonRecursive)
-                    .is_ok()
-            {
-                self.folders.insert(entry.into_path());
+    /// Also watches what a config names. Call it before those files are read.
+    pub fn follow(&mut self, config: &Config) -> notify::Result<()> {
+        self.scope.add_config(config);
+        self.watch_scope()
+    }
+
+    /// Watches whatever in the scope is not watched yet.
+    fn watch_scope(&mut self) -> notify::Result<()> {
+        let trees: Vec<_> = self.scope.trees().cloned().collect();
+        for tree in trees {
+            for file in self.watch_tree(&tree)? {
+                self.files.entry(file).or_default();
             }
         }
-    }
-
-    /// Takes in the project's files that lie outside its folder, and leaves out the programs that it builds.
-    pub fn follow(&mut self, Project { config, .. }: &Project, scenarios: &[Scenario]) {
-        let built = config
-            .webhooks
-            .iter()
-            .filter(|entry| !entry.build.is_empty())
-            .filter_map(|entry| entry.command.first());
-        self.outputs
-            .extend(built.map(|program| real(&program_path(&config.root, &program.0))));
-        self.outputs
-            .insert(real(&config.root.join(&config.snapshots)));
-        let manifests = config.manifests.0.iter().filter_map(|source| {
-            if let TextOr::Short(path) = source {
-                Some(path)
-            } else {
-                None
-            }
-        });
-        let files = manifests
-            .chain([&config.scenarios])
-            .chain(scenarios.iter().map(|scenario| &scenario.file));
-        for path in files
-            .collect::<HashSet<_>>()
-            .into_iter()
-            .map(|path| real(&config.root.join(path)))
-        {
-            let folder = if path.is_dir() {
-                &path
-            } else {
-                path.parent().unwrap_or(&path)
-            };
-            if !self.folders.contains(folder) {
-                self.add(folder);
-            }
+        let named: Vec<_> = self.scope.named_files().cloned().collect();
+        for file in named {
+            self.watch_file(file)?;
         }
+        Ok(())
     }
 
-    pub fn is_scenario(&self, Project { config, .. }: &Project, path: &Path) -> bool {
-        let is_manifest = |source: &TextOr<PathBuf, _>| matches!(source, TextOr::Short(m) if path.starts_with(real(&config.root.join(m))));
-        let folder = real(&config.root.join(&config.scenarios));
-        path.starts_with(&folder)
-            && folder != self.root
-            && !config.manifests.0.iter().any(is_manifest)
-    }
-
-    fn is_source(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_output = OUTPUT_FOLDERS.contains(&&*name)
-            || OUTPUT_ENDINGS
-                .iter()
-                .any(|ending| path.to_string_lossy().ends_with(ending));
-        let is_ignored =
-            path.starts_with(&self.root) && self.ignored.matched(path, path.is_dir()).is_ignore();
-        !(name.starts_with(['.', '#'])
-            || is_output
-            || is_ignored
-            || path.ancestors().any(|above| self.outputs.contains(above)))
-    }
-
-    /// Waits for the next save.
-    pub async fn next(&mut self) -> BTreeSet<PathBuf> {
-        loop {
-            let mut paths = BTreeSet::from_iter(self.events.recv().await);
-            while let Ok(Some(path)) = tokio::time::timeout(QUIET, self.events.recv()).await {
-                paths.insert(path);
+    /// Watches the new folders at and below `top`, and lists the files in them.
+    fn watch_tree(&mut self, top: &Path) -> notify::Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        let mut pending = vec![top.to_owned()];
+        while let Some(folder) = pending.pop() {
+            if self.folders.contains(&folder) || !self.scope.covers(&folder) {
+                continue;
             }
-            paths.retain(|path| self.is_source(path));
-            paths.retain(|path| {
-                if path.is_dir() {
-                    self.add(path);
-                    return fs::read_dir(path).is_ok_and(|entries| {
-                        entries.flatten().any(|entry| self.is_source(&entry.path()))
-                    });
+            // The watch comes before the listing, so that no file falls between the two.
+            let watched = self.watcher.watch(&folder, RecursiveMode::NonRecursive);
+            let entries = match fs::read_dir(&folder) {
+                Ok(entries) => entries,
+                Err(error) => {
+                    // No build can read such a folder either.
+                    tracing::debug!(?folder, %error, "not watching a folder");
+                    continue;
                 }
-                let contents = fs::read(path).map(fingerprint).unwrap_or_default();
-                // An editor's temporary file is gone by now, and was never known.
-                self.contents
-                    .insert(path.clone(), contents.clone())
-                    .unwrap_or_default()
-                    != contents
-            });
-            if !paths.is_empty() {
-                return paths;
+            };
+            watched?;
+            self.scope.read_ignore_file(&folder);
+            self.folders.insert(folder);
+            for entry in entries.flatten() {
+                let path = entry.path();
+                if path.is_symlink() {
+                    pending.extend(self.follow_link(&path)?);
+                    files.push(path);
+                } else if path.is_dir() {
+                    pending.push(path);
+                } else {
+                    files.push(path);
+                }
             }
         }
+        Ok(files)
+    }
+
+    /// Takes a link's target into the scope, since events name the target and not the link.
+    /// Gives the target if that is a folder, which is then still to be watched.
+    fn follow_link(&mut self, link: &Path) -> notify::Result<Option<PathBuf>> {
+        if self.scope.role(link) != Role::Source {
+            return Ok(None);
+        }
+        let target = real(link);
+        self.scope.name(&target);
+        if target.is_dir() {
+            return Ok(Some(target));
+        }
+        self.watch_file(target)?;
+        Ok(None)
+    }
+
+    /// Watches one file through its folder, since an editor replaces the file when it saves.
+    fn watch_file(&mut self, file: PathBuf) -> notify::Result<()> {
+        if let Some(folder) = file.parent().filter(|folder| folder.is_dir()) {
+            self.watcher.watch(folder, RecursiveMode::NonRecursive)?;
+        }
+        if file.exists() {
+            self.files.entry(file).or_default();
+        }
+        Ok(())
+    }
+
+    /// Waits for the next burst of events, and gives the changes in it. There may be none.
+    pub async fn next(&mut self) -> notify::Result<Vec<Change>> {
+        let mut touched = BTreeMap::new();
+        let mut next = self.events.recv().await;
+        let start = Instant::now();
+        while let Some((event, time)) = next.take() {
+            let event = event?;
+            // The system has dropped events, so anything may have changed.
+            if event.need_rescan() {
+                touched.extend(self.scope.trees().map(|tree| (tree.clone(), time)));
+            }
+            touched.extend(event.paths.into_iter().map(|path| (path, time)));
+            if start.elapsed() < LONGEST_BURST {
+                let waited = tokio::time::timeout(QUIET_PERIOD, self.events.recv()).await;
+                next = waited.unwrap_or_default();
+            }
+        }
+
+        let mut changes = Vec::new();
+        for (path, time) in touched {
+            for file in self.files_at(&path)? {
+                let role = self.scope.role(&file);
+                if role != Role::Irrelevant && self.has_changed(&file) {
+                    changes.push(Change { file, role, time });
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Lists the files that an event is about. A folder that is moved has one event for them all.
+    fn files_at(&mut self, path: &Path) -> notify::Result<BTreeSet<PathBuf>> {
+        let known = self.files.range(path.to_owned()..).map(|(file, _)| file);
+        let mut files: BTreeSet<_> = known
+            .take_while(|file| file.starts_with(path))
+            .cloned()
+            .collect();
+        if self.folders.contains(path) {
+            // It is gone, or another folder has taken its name.
+            self.folders.retain(|folder| !folder.starts_with(path));
+        }
+        if path.is_symlink() {
+            files.insert(path.to_owned());
+            if let Some(target) = self.follow_link(path)? {
+                files.extend(self.watch_tree(&target)?);
+            }
+        } else if path.is_dir() {
+            files.extend(self.watch_tree(path)?);
+        } else {
+            files.insert(path.to_owned());
+        }
+        Ok(files)
+    }
+
+    /// Compares a file with what it was, so that a build which rewrites it starts no other run.
+    fn has_changed(&mut self, file: &Path) -> bool {
+        if !file.exists() {
+            // An editor's temporary file is gone by now too, but was never known.
+            return self.files.remove(file).is_some();
+        }
+        // Reading a named pipe would block.
+        let content = file.is_file().then(|| fs::read(file)).and_then(Result::ok);
+        let now = content.map(fingerprint);
+        let before = self.files.insert(file.to_owned(), now.clone()).flatten();
+        now.is_none() || before != now
     }
 }
+
+/// Tells whether an event completes the change of a file.
+///
+/// Linux says when a written file is closed, and that tells a save from a log: the file that our
+/// own output is redirected to stays open.
+fn ends_a_change(event: &Event) -> bool {
+    match event.kind {
+        EventKind::Access(access) => access == AccessKind::Close(AccessMode::Write),
+        EventKind::Modify(ModifyKind::Data(_)) => !cfg!(target_os = "linux"),
+        _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests;
