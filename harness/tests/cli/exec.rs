@@ -1,8 +1,8 @@
 //! `admitkit exec`, and `--pause-on-failure`.
 
-use std::io::Write;
+use std::{io::Write, process::Command};
 
-use crate::project::{GADGET, Output, Project, Running, path_with_kubectl};
+use crate::project::{ADMITKIT, GADGET, Output, Project, Running, path_with_kubectl};
 
 #[test]
 fn runs_kubectl_through_the_hooks_and_exits_as_the_command_does() {
@@ -14,7 +14,10 @@ fn runs_kubectl_through_the_hooks_and_exits_as_the_command_does() {
             GADGET.replace("spec: {}", "spec: {replicas: 11}")
         ),
     );
-    let script = "kubectl create namespace new && kubectl -n new run web --image=web && kubectl apply -f big.yaml || exit 42";
+    let script = "
+        kubectl create namespace new && kubectl -n new run web --image=web &&
+            kubectl apply -f big.yaml || exit 42
+    ";
     project
         .run(&["exec", "--", "sh", "-c", script])
         .exits(42)
@@ -28,12 +31,49 @@ fn runs_kubectl_through_the_hooks_and_exits_as_the_command_does() {
 }
 
 #[test]
+fn gives_an_empty_cluster_without_a_config_or_when_asked_to() {
+    let script = r#"kubectl get crds; echo "envtest: $USE_EXISTING_CLUSTER""#;
+    let without_config = Project::empty().run(&["exec", "sh", "-c", script]);
+    let bare = Project::gadget().run(&["exec", "--bare", "sh", "-c", script]);
+    for output in [without_config, bare] {
+        assert_eq!(
+            output.normalized(),
+            "exit code 0\nenvtest: true\nNo resources found\n"
+        );
+    }
+}
+
+#[test]
+fn a_hangup_stops_a_run_unless_it_was_started_with_nohup() {
+    let project = Project::empty();
+    // The manifest command runs once admitkit listens for signals, and ends the run by failing.
+    project.write(
+        "admitkit.yaml",
+        "manifests: [{command: [sh, -c, 'kill -HUP $PPID; [ \"$IGNORED\" ] || cat fifo; exit 9']}]",
+    );
+    let mut make_fifo = Command::new("mkfifo");
+    Output::of(make_fifo.arg(project.path("fifo"))).exits(0);
+    project.run(&["exec", "true"]).exits(129);
+
+    let mut nohup = Command::new("nohup");
+    nohup
+        .args([ADMITKIT, "exec", "true"])
+        .env("IGNORED", "yes")
+        .current_dir(project.path(""));
+    Output::of(&mut nohup).exits(2).says("exit status: 9");
+}
+
+#[test]
 fn nobody_else_can_use_the_cluster_or_the_tap() {
     let script = r#"
         ls -ld "$(dirname "$KUBECONFIG")" "$KUBECONFIG"
         server=$(kubectl config view -o 'jsonpath={..server}')
-        tap=$(kubectl get mutatingwebhookconfiguration gadgets -o 'jsonpath={..url}' | cut -d/ -f1-3)
-        ask() { kubectl --kubeconfig=/dev/null --insecure-skip-tls-verify --token=guess --server="$1" get --raw "$2"; }
+        url=$(kubectl get mutatingwebhookconfiguration gadgets -o 'jsonpath={..url}')
+        tap=$(echo "$url" | cut -d/ -f1-3)
+        ask() {
+            kubectl --kubeconfig=/dev/null --insecure-skip-tls-verify --token=guess \
+                --server="$1" get --raw "$2"
+        }
         ask "$server" /api; ask "$tap" /hook/0; echo "$server $tap"
     "#;
     let output = Project::gadget().run(&["exec", "sh", "-c", script]);
@@ -56,7 +96,8 @@ fn controllers_collect_garbage() {
     let script = r#"
         uid=$(kubectl create configmap owner -o 'jsonpath={.metadata.uid}')
         kubectl create configmap child
-        kubectl patch configmap child -p '{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"'$uid'"}]}}'
+        owner='{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"'$uid'"}'
+        kubectl patch configmap child -p '{"metadata":{"ownerReferences":['$owner']}}'
         kubectl delete configmap owner && kubectl wait --for=delete configmap/child --timeout=30s
     "#;
     let output = project
@@ -83,7 +124,7 @@ fn a_pause_keeps_the_failed_scenarios_objects() {
         paused.lines().last().unwrap()
     );
     Output::of(
-        std::process::Command::new("sh")
+        Command::new("sh")
             .args(["-c", &script])
             .env("PATH", path_with_kubectl())
             .env("HOME", project.path("")),
