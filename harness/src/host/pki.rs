@@ -31,11 +31,12 @@ pub fn install_provider() {
     }
 }
 
+/// The cryptography of all our connections.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, which a test's connections do not need"
 )]
-fn provider() -> CryptoProvider {
+pub fn provider() -> CryptoProvider {
     use rustls::crypto::ring::{default_provider, kx_group};
     // The default order starts with P-384, which costs each new connection a millisecond.
     CryptoProvider {
@@ -72,6 +73,11 @@ impl Authority {
     /// The authority's own certificate, for others to trust.
     pub fn pem(&self) -> String {
         self.0.pem()
+    }
+
+    /// The same certificate, in the form that rustls takes.
+    pub fn der(&self) -> CertificateDer<'static> {
+        self.0.der().clone()
     }
 
     /// A server's identity, good for loopback and for `hosts`.
