@@ -10,10 +10,11 @@ pub(crate) mod event;
 mod heading;
 mod locate;
 mod play;
+pub(crate) mod proof;
 mod request;
-mod schedule;
+pub(crate) mod schedule;
 mod session;
-pub(crate) mod snapshot;
+mod snapshot;
 pub(crate) mod suite;
 
 pub(crate) use self::{

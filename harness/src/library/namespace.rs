@@ -191,6 +191,7 @@ impl Request {
         self.action.fault = Some(HookFault {
             hook: hook.into(),
             with,
+            optional: false,
         });
         self
     }

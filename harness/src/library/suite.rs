@@ -20,7 +20,7 @@ use crate::{
     },
     runner::{
         event::{Case, Status},
-        suite::{Observer, Options, Suite},
+        suite::{Observer, Options, Suite, require_runnable},
     },
 };
 
@@ -32,10 +32,7 @@ pub(super) fn run(mut builder: Builder) -> ExitCode {
     let arguments = Arguments::from_args();
     let scenarios = match load(&mut builder) {
         Ok(scenarios) => scenarios,
-        Err(problems) => {
-            eprintln!("{problems}");
-            return ExitCode::from(BAD_INPUT);
-        }
+        Err(problems) => return complain(&problems),
     };
     let suite = Arc::new(LazySuite {
         builder: Mutex::new(Some(builder)),
@@ -48,11 +45,23 @@ pub(super) fn run(mut builder: Builder) -> ExitCode {
     });
     let conclusion = libtest_mimic::run(&arguments, trials.collect());
     if let Some(Ok((_, suite))) = suite.started.get() {
-        for warning in suite.finish(&scenarios).warnings {
-            eprintln!("warning: {warning}");
+        match suite.finish(&scenarios) {
+            // Nextest runs each test in a process of its own, and each would repeat them.
+            Ok(_) if arguments.exact => {}
+            Ok(end) => {
+                for warning in end.warnings {
+                    eprintln!("warning: {warning}");
+                }
+            }
+            Err(problems) => return complain(&problems),
         }
     }
     conclusion.exit_code()
+}
+
+fn complain(problems: &Problems) -> ExitCode {
+    eprintln!("{problems}");
+    ExitCode::from(BAD_INPUT)
 }
 
 fn load(builder: &mut Builder) -> Result<Vec<Scenario>, Problems> {
@@ -63,6 +72,7 @@ fn load(builder: &mut Builder) -> Result<Vec<Scenario>, Problems> {
         let place = builder.config.place.at("scenarios");
         return Err(place.problem("the folder holds no scenario").into());
     }
+    require_runnable(&builder.config, &scenarios)?;
     Ok(scenarios)
 }
 

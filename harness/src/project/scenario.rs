@@ -151,6 +151,9 @@ pub(crate) struct HookFault {
     /// The hook's name.
     pub hook: String,
     pub with: Fault,
+    /// Lets the step pass if the hook is not called at all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 /// What the tap does in a hook's place.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Session, StepError};
+use super::{Session, StepError, proof};
 use crate::{
     environment::{Error, install},
     host::runtime::Poll,
@@ -12,7 +12,7 @@ use crate::{
         scenario::{Action, Expect, Outcome, Patch, Scenario, Step, Subject, Verb},
         source::Problem,
     },
-    transcript::{Record, Redacted},
+    transcript::{Record, Redacted, render},
 };
 
 /// How long `settle` waits for a webhook's cache.
@@ -26,6 +26,8 @@ pub(crate) type Played = (Record, Option<String>);
 pub(crate) struct Run {
     /// The steps' records, redacted. A `given` is among them only if it failed.
     pub records: Vec<Redacted>,
+    /// The text for its snapshot. It is empty if the play failed.
+    pub transcript: String,
     pub failure: Option<Problem>,
     pub duration: Duration,
 }
@@ -56,15 +58,32 @@ pub(crate) async fn play(session: &mut Session, scenario: &Scenario) -> Result<R
         failure = play_part(session, Part::Steps, &scenario.steps, &mut records).await?;
     }
     // Redaction comes last, since a later step may show that an earlier one's value is secret.
-    let records = records
+    let records: Vec<_> = records
         .iter()
         .map(|record| session.redactor.redact(record))
         .collect();
+    let transcript = match failure {
+        None => transcript(&scenario.steps, &records),
+        Some(_) => String::new(),
+    };
     Ok(Run {
+        transcript,
         records,
         failure,
         duration: start.elapsed(),
     })
+}
+
+/// The text of the steps that go into the snapshot. Each step has one record.
+fn transcript(steps: &[Step], records: &[Redacted]) -> String {
+    let shown = steps
+        .iter()
+        .zip(records)
+        .filter(|(step, _)| !step.skips_snapshot);
+    let texts: Vec<_> = shown
+        .map(|(_, record)| render(std::slice::from_ref(record)))
+        .collect();
+    texts.join("\n\n")
 }
 
 /// Adds the steps' records to `records`, and gives the first failure.
@@ -109,7 +128,7 @@ pub(crate) async fn play_step(session: &mut Session, step: &Step) -> Result<Play
         settle(session, &step.action, &expect).await?;
     }
     let record = session.perform(&step.action, step.name.as_deref()).await?;
-    let unmet = record.unmet(&expect, &session.redactor);
+    let unmet = proof::unmet(&step.action, &record, &expect, &session.redactor);
     Ok((record, unmet))
 }
 
@@ -122,7 +141,7 @@ async fn settle(session: &mut Session, action: &Action, expect: &Expect) -> Resu
     let poll = Poll::within(SETTLE_TIME);
     loop {
         let record = session.perform(&rehearsal, None).await?;
-        let is_met = record.unmet(expect, &session.redactor).is_none();
+        let is_met = proof::unmet(action, &record, expect, &session.redactor).is_none();
         if is_met || !poll.again().await {
             return Ok(());
         }

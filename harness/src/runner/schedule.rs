@@ -2,12 +2,17 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Session, locate::locate};
+use serde_json::{Value, json};
+
+use super::{Located, Session, locate::locate};
 use crate::{
     cluster::client::Discovery,
     environment::{Environment, Error, install},
     host::runtime::lock,
-    project::scenario::{NAMESPACE, Scenario, Verb},
+    project::{
+        config::Config,
+        scenario::{Action, NAMESPACE, Patch, Scenario, Verb},
+    },
 };
 
 /// Who else may run while a scenario does.
@@ -22,7 +27,7 @@ pub(super) enum Company {
 impl Company {
     /// A scenario runs alone if it says so, or if others could notice it.
     pub fn of(environment: &Environment, scenario: &Scenario) -> Self {
-        if scenario.serial || writes_outside(&environment.installer.discovery(), scenario) {
+        if scenario.serial || reaches_outside(&environment.installer.discovery(), scenario) {
             Self::Alone
         } else {
             Self::Others
@@ -30,12 +35,15 @@ impl Company {
     }
 }
 
-/// Why a scenario cannot run in this environment, if it cannot.
-pub(super) fn obstacle(environment: &Environment, scenario: &Scenario) -> Option<&'static str> {
+/// Why a scenario is not run under this config, if it is not.
+pub(crate) fn skip_reason<'a>(config: &Config, scenario: &'a Scenario) -> Option<&'a str> {
+    if let Some(reason) = &scenario.skip {
+        return Some(reason);
+    }
     let needs_tap = scenario
         .all_steps()
         .any(|step| step.action.bypass || step.action.fault.is_some());
-    if needs_tap && environment.project.config.is_deployed() {
+    if needs_tap && config.is_deployed() {
         return Some("`bypass` and `fault` need the tap, and this webhook is deployed");
     }
     None
@@ -94,19 +102,18 @@ async fn in_session<T>(
     result
 }
 
-/// Whether any step writes to something that is not in the scenario's own namespace.
-fn writes_outside(discovery: &Discovery, scenario: &Scenario) -> bool {
+/// Whether any step does something that a scenario in another namespace could notice.
+fn reaches_outside(discovery: &Discovery, scenario: &Scenario) -> bool {
     let mut named = HashMap::new();
     for step in scenario.all_steps() {
-        let is_write = step.action.verb != Verb::Get;
         let Ok(mut located) = locate(discovery, &step.action, NAMESPACE, &named) else {
             // Its kind may come from a CRD that is not there yet, and may have any scope.
-            if is_write {
+            if step.action.verb != Verb::Get {
                 return true;
             }
             continue;
         };
-        if is_write && located.namespace != NAMESPACE {
+        if is_noticeable(&step.action, &located, NAMESPACE) {
             return true;
         }
         if let Some(name) = &step.name {
@@ -116,4 +123,71 @@ fn writes_outside(discovery: &Discovery, scenario: &Scenario) -> bool {
         }
     }
     false
+}
+
+/// Whether a request writes outside its own namespace, or takes something that exists only once.
+pub(crate) fn is_noticeable(action: &Action, located: &Located, own_namespace: &str) -> bool {
+    if action.verb == Verb::Get {
+        return false;
+    }
+    if located.namespace != own_namespace {
+        return true;
+    }
+    let patch = action.patch.as_ref().map(|patch| {
+        let (Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch)) = patch;
+        patch
+    });
+    let is_service = located.resource.kind == "Service" && located.resource.group.is_empty();
+    is_service
+        && action
+            .object()
+            .or(patch)
+            .is_some_and(claims_port_or_address)
+}
+
+/// Whether a Service, or a patch of one, asks for a certain node port or cluster address.
+fn claims_port_or_address(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(claims_port_or_address),
+        Value::Object(fields) => fields.iter().any(|(key, field)| match key.as_str() {
+            // A JSON Patch names the field in a pointer.
+            "path" => field
+                .as_str()
+                .is_some_and(|path| path.split('/').any(is_allocated)),
+            // A headless Service has no address.
+            key if is_allocated(key) => *field != "None" && *field != json!(["None"]),
+            _ => claims_port_or_address(field),
+        }),
+        _ => false,
+    }
+}
+
+/// Whether a field of a Service takes its value from a pool that all namespaces share.
+fn is_allocated(field: &str) -> bool {
+    matches!(
+        field,
+        "nodePort" | "healthCheckNodePort" | "clusterIP" | "clusterIPs"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fixed_port_or_address_is_a_claim_in_any_form() {
+        let claims = [
+            json!({"spec": {"ports": [{"port": 80, "nodePort": 31234}]}}),
+            json!({"spec": {"clusterIP": "10.0.0.9"}}),
+            json!([{"op": "add", "path": "/spec/ports/0/nodePort", "value": 31234}]),
+        ];
+        assert!(claims.iter().all(claims_port_or_address));
+
+        let others = [
+            json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}),
+            json!({"spec": {"clusterIP": "None", "clusterIPs": ["None"]}}),
+            json!([{"op": "add", "path": "/spec/ports/0/port", "value": 80}]),
+        ];
+        assert!(!others.iter().any(claims_port_or_address));
+    }
 }

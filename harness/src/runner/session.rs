@@ -20,7 +20,7 @@ use std::{
 use serde_json::Value;
 
 use self::{bindings::Bindings, cache::WatchCache, exchange::Exchange, journal::Journal};
-use super::{Located, StepError, locate::locate, request};
+use super::{Located, StepError, locate::locate};
 use crate::{
     environment::{Environment, Error, install},
     host::runtime::lock,
@@ -112,12 +112,11 @@ impl Session {
         if is_write && located.namespace != self.namespace {
             self.note_outside_write(action, &located).await?;
         }
-        let mut current = None;
-        if action.verb == Verb::Update {
-            let path = request::path(action, &located);
-            current = self.environment.api().find(&path).await?;
-        }
-        let mut record = self.exchange(action, &located).send(current).await?;
+        let exchange = self.exchange(action, &located);
+        let mut record = match action.verb {
+            Verb::Update => exchange.update().await?,
+            _ => exchange.send(None).await?,
+        };
         record.name = name.map(str::to_owned);
         self.redactor.learn(&record);
         lock(&self.environment.log_redactor).learn_secrets_in(&record);

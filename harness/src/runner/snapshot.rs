@@ -1,182 +1,324 @@
-//! Snapshot files, in insta's format.
+//! The folder of snapshots: comparing with them, and changing them.
+
+mod file;
+mod layout;
+mod sections;
 
 use std::{
-    collections::HashSet,
-    fs, io,
+    collections::{HashMap, HashSet},
+    io,
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
-use insta::Snapshot;
-
+use self::{
+    file::{Found, Header, SnapshotFile, Writer, pending},
+    layout::Layout,
+    sections::Sections,
+};
 use crate::{
-    config::Config,
-    input::{Place, Problem, shown},
-    process::Scratch,
-    runtime::lock,
-    scenario::Scenario,
+    host::runtime::lock,
+    project::{
+        config::Config,
+        scenario::Scenario,
+        source::{Place, Problem, shown},
+    },
     transcript::outline,
-    yaml,
 };
 
-/// In the header, so that other snapshots in the folder are never taken for ours.
-const EXPRESSION: &str = "admitkit transcript";
-
-pub(crate) struct Snapshots {
-    root: PathBuf,
-    folder: PathBuf,
-    update: bool,
-    /// Without the tap, only an outline can be compared and nothing can be written.
-    is_deployed: bool,
-    /// Files are written here and then renamed, so that none is ever seen half written.
-    staging: Mutex<Option<Scratch>>,
+/// What a run may do to the snapshots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    /// Compares, and leaves a `.snap.new` for review beside each that differs.
+    Review,
+    /// Compares, and writes nothing.
+    Ci,
+    /// Accepts what differs.
+    Update,
+    /// Compares only the outline, since the hooks' calls are not seen, and writes nothing.
+    Deployed,
 }
 
-pub(crate) enum Comparison {
+/// How a transcript stands to its snapshot.
+pub(super) enum Comparison {
     Same,
-    Updated,
-    Different { problem: Problem, diff: String },
+    /// There is no snapshot yet, or it has other text.
+    Different(Difference),
 }
 
-fn is_ci() -> bool {
-    std::env::var("CI").is_ok_and(|value| !matches!(value.as_str(), "" | "0" | "false"))
+/// A transcript that is not its snapshot.
+pub(super) struct Difference {
+    pub is_new: bool,
+    pub problem: Problem,
+    /// A unified diff from the snapshot to the transcript.
+    pub diff: String,
 }
 
-fn pending(path: &Path) -> PathBuf {
-    path.with_extension("snap.new")
+/// A project's snapshots, during one run.
+pub(super) struct Snapshots {
+    layout: Layout,
+    mode: Mode,
+    writer: Writer,
+    /// A table's rows share a file. So that its cost does not grow with the square of their
+    /// number, the file is read once and written once.
+    open: Mutex<HashMap<PathBuf, OpenFile>>,
+}
+
+/// A snapshot file, and what this run has for it.
+struct OpenFile {
+    /// One of the scenarios that it belongs to.
+    scenario: Scenario,
+    stored: Sections,
+    /// The transcripts that are to be saved.
+    recorded: Sections,
 }
 
 impl Snapshots {
-    pub fn new(config: &Config, update: bool) -> Self {
-        let (root, is_deployed) = (config.root.clone(), config.is_deployed());
+    /// Snapshots that are only compared with.
+    pub fn to_compare(config: &Config) -> Self {
+        let ci = std::env::var("CI").unwrap_or_default();
+        match ci.as_str() {
+            "" | "0" | "false" => Self::new(config, Mode::Review),
+            _ => Self::new(config, Mode::Ci),
+        }
+    }
+
+    /// Snapshots that take on what is recorded.
+    pub fn to_update(config: &Config) -> Self {
+        Self::new(config, Mode::Update)
+    }
+
+    fn new(config: &Config, mode: Mode) -> Self {
+        let layout = Layout::new(config);
         Self {
-            folder: root.join(&config.snapshots),
-            root,
-            update: update && !is_deployed,
-            is_deployed,
-            staging: Mutex::default(),
+            writer: Writer::new(&layout.folder),
+            layout,
+            mode: if config.is_deployed() {
+                Mode::Deployed
+            } else {
+                mode
+            },
+            open: Mutex::default(),
         }
     }
 
+    /// Whether a recorded transcript becomes the snapshot.
+    pub fn accepts_changes(&self) -> bool {
+        self.mode == Mode::Update
+    }
+
+    /// Holds a transcript against the scenario's snapshot, and writes nothing.
     pub fn compare(&self, scenario: &Scenario, transcript: &str) -> Result<Comparison, Problem> {
-        let path = self.folder.join(&scenario.snapshot);
+        let stored = self.with_file(scenario, |file| file.stored.get(scenario).cloned())?;
+        let stored = stored.map(|text| self.comparable(&text));
+        let transcript = self.comparable(transcript);
+        if stored.as_ref() == Some(&transcript) {
+            return Ok(Comparison::Same);
+        }
+        let state = match (&stored, &scenario.row) {
+            (Some(_), _) => "differs",
+            (None, Some(_)) => "does not have this row yet",
+            (None, None) => "does not exist yet",
+        };
+        let help = match self.mode {
+            Mode::Deployed => "snapshots are written by a run whose webhook is not `deployed`",
+            _ => "if this is right, accept it with `admitkit test --update`",
+        };
+        let path = shown(&self.layout.path(scenario));
+        let problem = scenario
+            .place
+            .problem(format!("the snapshot {path} {state}"));
+        Ok(Comparison::Different(Difference {
+            is_new: stored.is_none(),
+            problem: problem.help(help),
+            diff: unified_diff(stored.as_deref(), &transcript),
+        }))
+    }
+
+    fn comparable(&self, transcript: &str) -> String {
+        match self.mode {
+            Mode::Deployed => outline(transcript),
+            _ => transcript.to_owned(),
+        }
+    }
+
+    /// Takes a transcript as the scenario's result, to be accepted or left for review.
+    ///
+    /// A table's rows are kept until [`Self::save`].
+    pub fn record(&self, scenario: &Scenario, transcript: &str) -> Result<(), Problem> {
+        self.with_file(scenario, |file| file.recorded.set(scenario, transcript))?;
+        if scenario.row.is_some() {
+            return Ok(());
+        }
+        let file = lock(&self.open).remove(&self.layout.path(scenario));
+        file.map_or(Ok(()), |file| self.save_file(&file))
+    }
+
+    /// Writes the tables' files, and gives what went wrong.
+    pub fn save(&self) -> Vec<Problem> {
+        let files = std::mem::take(&mut *lock(&self.open)).into_values();
+        files
+            .filter_map(|file| self.save_file(&file).err())
+            .collect()
+    }
+
+    fn with_file<T>(
+        &self,
+        scenario: &Scenario,
+        work: impl FnOnce(&mut OpenFile) -> T,
+    ) -> Result<T, Problem> {
+        let (path, mut open) = (self.layout.path(scenario), lock(&self.open));
+        if let Some(file) = open.get_mut(&path) {
+            return Ok(work(file));
+        }
+        let file = OpenFile {
+            scenario: scenario.clone(),
+            stored: self.read(scenario)?,
+            recorded: Sections::default(),
+        };
+        Ok(work(open.entry(path).or_insert(file)))
+    }
+
+    /// What the scenario's file holds, provided that the file is the scenario's to change.
+    fn read(&self, scenario: &Scenario) -> Result<Sections, Problem> {
+        let path = self.layout.path(scenario);
         let place = Place::named(shown(&path));
-        let unwritable = |error| place.problem(format_args!("cannot write it: {error}"));
-        let stored = match path.exists().then(|| Snapshot::from_file(&path)) {
-            Some(Ok(snapshot)) => snapshot.as_text().map(ToString::to_string),
-            Some(Err(error)) if !self.update => {
-                return Err(place
-                    .problem(format_args!("cannot read it: {error}"))
-                    .help("write it anew with --update"));
-            }
-            _ => None,
+        let taken = |owner: &str| {
+            let problem = format!(
+                "the snapshot of `{}` belongs here, but {owner}",
+                scenario.id
+            );
+            let help = "move or delete the file, or give this config its own `snapshots` folder";
+            place.problem(problem).help(help)
         };
-        let reduce = |text: &str| {
-            if self.is_deployed {
-                outline(text)
-            } else {
-                text.to_owned()
-            }
-        };
-        let (old, new) = (stored.as_deref().map(reduce), reduce(transcript));
-        let is_same = old.as_ref() == Some(&new);
-        let contents = || self.contents(scenario, transcript);
-        let is_outdated = || {
-            !is_same
-                || fs::read_to_string(&path).is_ok_and(|file| !file.lines().eq(contents().lines()))
-        };
-        if self.update && is_outdated() {
-            self.write(&path, &contents()).map_err(unwritable)?;
+        match file::read(&path) {
+            Err(error) => Err(place.problem(format!("cannot read it: {error}"))),
+            Ok(Found::Nothing) => Ok(Sections::default()),
+            Ok(Found::Foreign) => Err(taken("admitkit did not write this file")),
+            Ok(Found::Damaged(_)) if self.accepts_changes() => Ok(Sections::default()),
+            Ok(Found::Damaged(cause)) => Err(place
+                .problem(format!("cannot read it: {cause}"))
+                .help("write it anew with --update")),
+            Ok(Found::Snapshot(file)) => match self.layout.other_owner(&path, &file.header) {
+                // Two configs may be held to one snapshot, as long as only its owner writes it.
+                Some(owner) if self.accepts_changes() => {
+                    Err(taken(&format!("this is the snapshot of {}", shown(&owner))))
+                }
+                _ => Ok(Sections::parse(scenario, &file.body)),
+            },
         }
-        if is_same || self.update {
-            let _ = fs::remove_file(pending(&path));
-            return Ok(if is_same {
-                Comparison::Same
-            } else {
-                Comparison::Updated
-            });
-        }
+    }
 
-        let mut help = "if this is right, accept it with `admitkit test --update`".to_owned();
-        if self.is_deployed {
-            help = "snapshots are written by a run whose webhook is not `deployed`".into();
-        } else if !is_ci() {
-            // The diff is the result, and a folder that cannot be written must not hide it.
-            let _ = self.write(&pending(&path), &contents());
+    fn save_file(&self, file: &OpenFile) -> Result<(), Problem> {
+        let path = self.layout.path(&file.scenario);
+        match self.mode {
+            _ if file.recorded.is_empty() => Ok(()),
+            Mode::Ci | Mode::Deployed => Ok(()),
+            Mode::Update => self.accept(&path, file).map_err(|error| {
+                Place::named(shown(&path)).problem(format!("cannot write it: {error}"))
+            }),
+            Mode::Review => {
+                // The diff is the result, and a folder that cannot be written must not hide it.
+                if let Err(error) = self.propose(&path, file) {
+                    tracing::warn!(?path, %error, "cannot leave a snapshot for review");
+                }
+                Ok(())
+            }
         }
-        let state = if old.is_some() {
-            "differs"
+    }
+
+    fn accept(&self, path: &Path, file: &OpenFile) -> io::Result<()> {
+        let _turn = self.writer.take_turn()?;
+        // Under nextest, each row is a process of its own, so the file may have changed.
+        let stored = file::read(path)?.into_snapshot();
+        let accepted = self.merged(file, stored.as_ref());
+        if stored.as_ref() != Some(&accepted) {
+            self.writer.write(path, &accepted)?;
+        }
+        file::remove(&pending(path))
+    }
+
+    fn propose(&self, path: &Path, file: &OpenFile) -> io::Result<()> {
+        let pending = pending(path);
+        if file.stored.includes(&file.recorded) && !pending.exists() {
+            return Ok(());
+        }
+        let _turn = self.writer.take_turn()?;
+        let stored = file::read(path)?.into_snapshot();
+        if let Some(stored) = &stored
+            && self.layout.other_owner(path, &stored.header).is_some()
+        {
+            return Ok(());
+        }
+        let earlier = match file::read(&pending)? {
+            Found::Foreign => return Ok(()),
+            found => found.into_snapshot(),
+        };
+        let proposed = self.merged(file, earlier.as_ref().or(stored.as_ref()));
+        if stored.is_some_and(|stored| stored.body == proposed.body) {
+            file::remove(&pending)
         } else {
-            "does not exist yet"
-        };
-        let (old, new) = (old.map(|text| text + "\n").unwrap_or_default(), new + "\n");
-        Ok(Comparison::Different {
-            problem: scenario
-                .place
-                .problem(format_args!("the snapshot {} {state}", shown(&path)))
-                .help(help),
-            diff: similar::TextDiff::from_lines(&old, &new)
-                .unified_diff()
-                .context_radius(6)
-                .to_string(),
-        })
+            self.writer.write(&pending, &proposed)
+        }
     }
 
-    fn contents(&self, scenario: &Scenario, transcript: &str) -> String {
-        let source = scenario
-            .file
-            .strip_prefix(&self.root)
-            .unwrap_or(&scenario.file)
-            .to_string_lossy();
-        let header = [
-            ("source", &*source),
-            ("description", scenario.description.trim()),
-            ("expression", EXPRESSION),
-        ];
-        let header = header
-            .iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(key, text)| format!("{key}: {}\n", yaml::scalar(text)));
-        format!("---\n{}---\n{transcript}\n", header.collect::<String>())
+    /// The file that has this run's transcripts, and those of `base` for the rows that did not run.
+    fn merged(&self, file: &OpenFile, base: Option<&SnapshotFile>) -> SnapshotFile {
+        let body = base.map_or("", |base| &base.body);
+        let mut sections = Sections::parse(&file.scenario, body);
+        sections.extend(&file.recorded);
+        SnapshotFile {
+            header: self.layout.header(&file.scenario),
+            body: sections.join(&file.scenario),
+        }
     }
 
-    fn write(&self, path: &Path, contents: &str) -> io::Result<()> {
-        fs::create_dir_all(path.parent().unwrap_or(&self.folder))?;
-        let mut staging = lock(&self.staging);
-        let scratch = staging
-            .take()
-            .map_or_else(|| Scratch::within(&self.folder, ".partial-"), Ok)?;
-        let staged = staging.insert(scratch).path().join("snapshot");
-        fs::write(&staged, contents)?;
-        fs::rename(staged, path)
+    /// This config's snapshots that belong to none of its scenarios.
+    pub fn orphans(&self, scenarios: &[Scenario]) -> Vec<PathBuf> {
+        let with_snapshot = scenarios.iter().filter(|scenario| scenario.has_snapshot());
+        let used: HashSet<_> = with_snapshot.map(|one| self.layout.path(one)).collect();
+        let mut orphans = self.layout.snapshot_files();
+        orphans.retain(|path| {
+            !used.contains(path)
+                && header_of(path).is_some_and(|header| self.layout.owns(path, &header))
+        });
+        orphans
     }
 
     /// Removes a snapshot, and any change to it that awaits review.
     pub fn remove(path: &Path) -> io::Result<()> {
-        let _ = fs::remove_file(pending(path));
-        fs::remove_file(path)
-    }
-
-    /// Our snapshots that belong to none of the scenarios.
-    pub fn orphans(&self, scenarios: &[Scenario]) -> Vec<PathBuf> {
-        let used: HashSet<_> = scenarios
-            .iter()
-            .map(|scenario| self.folder.join(&scenario.snapshot))
-            .collect();
-        let files = walkdir::WalkDir::new(&self.folder)
-            .sort_by_file_name()
-            .into_iter()
-            .flatten()
-            .map(walkdir::DirEntry::into_path);
-        let is_ours = |path: &PathBuf| {
-            Snapshot::from_file(path)
-                .is_ok_and(|found| found.metadata().expression() == Some(EXPRESSION))
-        };
-        files
-            .filter(|path| {
-                path.extension().is_some_and(|ending| ending == "snap") && !used.contains(path)
-            })
-            .filter(is_ours)
-            .collect()
+        file::remove(&pending(path))?;
+        file::remove(path)
     }
 }
+
+impl Drop for Snapshots {
+    /// A run that is cut short keeps the rows that it has reported as updated.
+    fn drop(&mut self) {
+        for problem in self.save() {
+            tracing::warn!(%problem, "a table's snapshot was not saved");
+        }
+    }
+}
+
+/// The header of a file, if that is a sound snapshot of admitkit's.
+fn header_of(path: &Path) -> Option<Header> {
+    match file::read(path) {
+        Ok(found) => Some(found.into_snapshot()?.header),
+        Err(error) => {
+            tracing::warn!(?path, %error, "cannot tell whose snapshot this is");
+            None
+        }
+    }
+}
+
+/// The lines that differ between two transcripts, with some around them.
+pub(super) fn unified_diff(old: Option<&str>, new: &str) -> String {
+    let old = old.map_or(String::new(), |old| format!("{old}\n"));
+    let new = format!("{new}\n");
+    let diff = similar::TextDiff::from_lines(&old, &new);
+    diff.unified_diff().context_radius(6).to_string()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,14 +1,20 @@
 //! Runs scenarios, and holds each against its snapshot.
 //!
-//! This is the one runner behind `admitkit test` and the library's `run_scenarios`.
+//! This is the one runner behind `admitkit test` and the library's `run_scenarios`. Most scenarios
+//! are played once. A `doubt` about the result has one played a second time, alone.
+
+mod doubt;
+mod instability;
 
 use std::{
     num::NonZeroUsize,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use self::doubt::Doubt;
 use super::{
     Session,
     coverage::{Coverage, dead_rules},
@@ -20,9 +26,16 @@ use super::{
 use crate::{
     environment::{Environment, Error},
     host::runtime::lock,
-    project::{scenario::Scenario, source::shown},
-    transcript,
+    project::{
+        config::Config,
+        scenario::Scenario,
+        source::{Problem, Problems, shown},
+    },
 };
+
+/// Once failures have taken this long to fail again alone, the rest are not played twice. When a
+/// webhook hangs, every scenario fails slowly, and doing them all in turn would explain nothing.
+const RECHECK_BUDGET: Duration = Duration::from_secs(5);
 
 /// How a suite is run.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +50,7 @@ pub(crate) struct Options {
 
 /// Hears of each scenario's result while the scenario's objects are still there.
 pub(crate) trait Observer {
-    /// `namespace` is empty for a scenario that was skipped.
+    /// `namespace` is empty if the scenario has none, as when it was skipped.
     async fn finished(&self, case: Case, namespace: &str) -> Result<(), Error>;
 }
 
@@ -51,21 +64,53 @@ pub(crate) struct Suite {
 
 /// What the scenarios so far add up to.
 struct Tally {
-    checked: usize,
+    /// How many scenarios have begun.
+    begun: usize,
     coverage: Coverage,
+    /// The part of [`RECHECK_BUDGET`] that is spent.
+    rechecking: Duration,
+}
+
+/// What one play shows.
+enum Judgement {
+    Final(Case),
+    /// The case stands unless a second play says otherwise.
+    Doubtful(Case, Doubt),
+}
+
+/// Refuses a choice of scenarios of which every one would be skipped, since it proves nothing.
+pub(crate) fn require_runnable(config: &Config, scenarios: &[Scenario]) -> Result<(), Problem> {
+    let reasons: Option<Vec<_>> = scenarios
+        .iter()
+        .map(|scenario| schedule::skip_reason(config, scenario))
+        .collect();
+    let (Some(first), Some([reason, ..])) = (scenarios.first(), reasons.as_deref()) else {
+        return Ok(());
+    };
+    let problem = first.place.problem(format!(
+        "nothing would be tested, since every scenario is skipped; this one's reason: {reason}"
+    ));
+    Err(problem.help("choose at least one scenario that can run"))
 }
 
 impl Suite {
     pub fn new(environment: Arc<Environment>, options: Options) -> Self {
+        let config = &environment.project.config;
+        let snapshots = if options.update {
+            Snapshots::to_update(config)
+        } else {
+            Snapshots::to_compare(config)
+        };
         let tally = Tally {
-            checked: 0,
+            begun: 0,
             coverage: Coverage::new(&environment.project),
+            rechecking: Duration::ZERO,
         };
         Self {
-            snapshots: Snapshots::new(&environment.project.config, options.update),
-            tally: Mutex::new(tally),
             environment,
             options,
+            snapshots,
+            tally: Mutex::new(tally),
         }
     }
 
@@ -91,73 +136,181 @@ impl Suite {
 
     /// Plays one scenario when it is its turn, and tells the observer how it went.
     pub async fn check(&self, scenario: &Scenario, observer: &impl Observer) -> Result<(), Error> {
-        lock(&self.tally).checked += 1;
-        if let Some(obstacle) = schedule::obstacle(&self.environment, scenario) {
+        let environment = &self.environment;
+        lock(&self.tally).begun += 1;
+        if let Some(reason) = schedule::skip_reason(&environment.project.config, scenario) {
             let case = Case {
                 status: Status::Skipped,
-                note: Some(obstacle.to_owned()),
+                note: Some(reason.to_owned()),
                 ..blank_case(scenario)
             };
             return observer.finished(case, "").await;
         }
-        schedule::in_turn(
-            &self.environment,
-            scenario,
-            async |session: &mut Session| {
-                let run = play(session, scenario).await?;
-                for record in &run.records {
-                    lock(&self.tally).coverage.add(record);
-                }
-                observer
-                    .finished(self.judge(scenario, run), &session.namespace)
-                    .await
-            },
-        )
-        .await
+
+        let company = Company::of(environment, scenario);
+        let mut doubtful = None;
+        let first_play = async |session: &mut Session| {
+            match self.judge(scenario, company, play(session, scenario).await?) {
+                Judgement::Final(case) => observer.finished(case, &session.namespace).await?,
+                Judgement::Doubtful(case, doubt) => doubtful = Some((case, doubt)),
+            }
+            Ok(())
+        };
+        let mut result = schedule::in_company(environment, scenario, company, first_play).await;
+        if result.is_ok() {
+            result = self.play_again(scenario, &mut doubtful, observer).await;
+        }
+        // If the environment broke before the doubt was resolved, what was seen still counts.
+        if let Some((case, _)) = doubtful {
+            observer.finished(case, "").await?;
+        }
+        result
     }
 
-    fn judge(&self, scenario: &Scenario, run: Run) -> Case {
-        let comparison = match run.failure {
-            Some(failure) => Err(failure),
-            None => self
-                .snapshots
-                .compare(scenario, &transcript::render(&run.records)),
-        };
-        let (status, failure, diff) = match comparison {
-            Ok(Comparison::Same) => (Status::Passed, None, None),
-            Ok(Comparison::Updated) => (Status::Updated, None, None),
-            Ok(Comparison::Different { problem, diff }) => {
-                (Status::Failed, Some(problem), Some(diff))
-            }
-            Err(problem) => (Status::Failed, Some(problem), None),
-        };
-        Case {
-            status,
-            failure,
-            diff,
+    fn judge(&self, scenario: &Scenario, company: Company, run: Run) -> Judgement {
+        for record in &run.records {
+            lock(&self.tally).coverage.add(record);
+        }
+        let mut case = Case {
             steps: run.records,
             duration: run.duration,
             ..blank_case(scenario)
+        };
+        if let Some(failure) = run.failure {
+            return self.judge_failure(failed(case, failure), company);
+        }
+        if !scenario.has_snapshot() {
+            return Judgement::Final(case);
+        }
+        let difference = match self.snapshots.compare(scenario, &run.transcript) {
+            Ok(Comparison::Same) => {
+                return Judgement::Final(self.record(scenario, case, &run.transcript));
+            }
+            Ok(Comparison::Different(difference)) => difference,
+            Err(problem) => return Judgement::Final(failed(case, problem)),
+        };
+        case.diff = Some(difference.diff);
+        let case = failed(case, difference.problem);
+        if self.snapshots.accepts_changes() {
+            return Judgement::Doubtful(case, Doubt::Reproducible(run.transcript));
+        }
+        let case = self.record(scenario, case, &run.transcript);
+        if difference.is_new {
+            Judgement::Final(case)
+        } else {
+            self.judge_failure(case, company)
         }
     }
 
-    /// Says what only the whole run can show. `all` has the scenarios that were not chosen too.
-    pub fn finish(&self, all: &[Scenario]) -> End {
-        let project = &self.environment.project;
-        let mut end = End {
-            warnings: self.orphans(all),
-            ..End::default()
+    /// A failure is in doubt if another scenario may have caused it.
+    fn judge_failure(&self, case: Case, company: Company) -> Judgement {
+        let tally = lock(&self.tally);
+        let had_company =
+            company == Company::Others && self.options.jobs.get() > 1 && tally.begun > 1;
+        if had_company && tally.rechecking < RECHECK_BUDGET {
+            Judgement::Doubtful(case, Doubt::OwnFault)
+        } else {
+            Judgement::Final(case)
+        }
+    }
+
+    /// Resolves the doubt, if there is one, and leaves None in its place.
+    async fn play_again(
+        &self,
+        scenario: &Scenario,
+        doubtful: &mut Option<(Case, Doubt)>,
+        observer: &impl Observer,
+    ) -> Result<(), Error> {
+        let Some((_, doubt)) = doubtful else {
+            return Ok(());
         };
+        let is_recheck = matches!(doubt, Doubt::OwnFault);
+        if let Doubt::Reproducible(transcript) = doubt {
+            instability::let_time_pass(transcript).await;
+        }
+        let second_play = async |session: &mut Session| {
+            // Others may have spent the budget while this one waited for its turn.
+            if is_recheck && lock(&self.tally).rechecking >= RECHECK_BUDGET {
+                return Ok(());
+            }
+            let second = play(session, scenario).await?;
+            let Some((first, doubt)) = doubtful.take() else {
+                return Ok(());
+            };
+            let case = self.resolve(scenario, first, &doubt, second);
+            observer.finished(case, &session.namespace).await
+        };
+        schedule::in_company(&self.environment, scenario, Company::Alone, second_play).await
+    }
+
+    fn resolve(&self, scenario: &Scenario, first: Case, doubt: &Doubt, second: Run) -> Case {
+        match doubt {
+            Doubt::OwnFault if self.passes(scenario, &second) => doubt::passed_alone(first),
+            Doubt::OwnFault => {
+                lock(&self.tally).rechecking += second.duration;
+                first
+            }
+            Doubt::Reproducible(transcript) => {
+                match doubt::confirm(scenario, first, transcript, second) {
+                    case if case.status == Status::Updated => {
+                        self.record(scenario, case, transcript)
+                    }
+                    case => case,
+                }
+            }
+        }
+    }
+
+    /// Whether a play would pass, or would lack only a snapshot that is yet to be accepted.
+    fn passes(&self, scenario: &Scenario, run: &Run) -> bool {
+        if run.failure.is_some() {
+            return false;
+        }
+        if !scenario.has_snapshot() {
+            return true;
+        }
+        match self.snapshots.compare(scenario, &run.transcript) {
+            Ok(Comparison::Same) => true,
+            Ok(Comparison::Different(difference)) => {
+                difference.is_new || self.snapshots.accepts_changes()
+            }
+            Err(problem) => {
+                tracing::debug!(%problem, "cannot tell whether the scenario passes alone");
+                false
+            }
+        }
+    }
+
+    /// Hands a transcript to the snapshots. The case fails if that cannot be written.
+    fn record(&self, scenario: &Scenario, case: Case, transcript: &str) -> Case {
+        match self.snapshots.record(scenario, transcript) {
+            Ok(()) => case,
+            Err(problem) => failed(case, problem),
+        }
+    }
+
+    /// Saves what is unsaved, and says what only the whole run can show.
+    ///
+    /// `all` has the scenarios that were not chosen too.
+    pub fn finish(&self, all: &[Scenario]) -> Result<End, Problems> {
+        let mut problems = Problems::default();
+        for problem in self.snapshots.save() {
+            problems.add(problem);
+        }
+        let mut end = problems.or(End::default())?;
+        end.warnings = self.orphans(all);
+
         // A deployed webhook's rules are not known, and its calls are not seen.
+        let project = &self.environment.project;
         if project.config.is_deployed() {
-            return end;
+            return Ok(end);
         }
         end.warnings
             .extend(dead_rules(project, &self.environment.installer.discovery()));
 
         // What one scenario did not reach, one that was left out might have.
         let mut tally = lock(&self.tally);
-        if tally.checked == all.len() {
+        if tally.begun == all.len() {
             for index in lock(&self.environment.log_redactor).unused_masks() {
                 let place = project.config.place.at("mask").at(index);
                 end.warnings
@@ -165,7 +318,7 @@ impl Suite {
             }
             end.coverage = std::mem::replace(&mut tally.coverage, Coverage::new(project)).rows();
         }
-        end
+        Ok(end)
     }
 
     /// Names each snapshot whose scenario is gone, and deletes it if the options say so.
@@ -193,5 +346,13 @@ fn blank_case(scenario: &Scenario) -> Case {
         file: scenario.place.file().to_owned(),
         description: scenario.description.trim().to_owned(),
         ..Case::default()
+    }
+}
+
+fn failed(case: Case, failure: Problem) -> Case {
+    Case {
+        status: Status::Failed,
+        failure: Some(failure),
+        ..case
     }
 }

@@ -7,6 +7,7 @@ mod exec;
 mod faults;
 mod files;
 mod init;
+mod isolation;
 mod language;
 mod mistakes;
 mod project;

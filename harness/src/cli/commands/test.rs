@@ -91,6 +91,7 @@ struct Testing<'a> {
 impl<'a> Testing<'a> {
     fn new(project: &Project, all: Vec<Scenario>, args: &'a Args) -> Result<Self, Problem> {
         let mut chosen = run::select(project, &all, &args.selection)?;
+        suite::require_runnable(&project.config, &chosen)?;
         if let Some(shard) = args.shard {
             chosen = shard.take_from(chosen);
         }
@@ -126,7 +127,7 @@ impl Work for Testing<'_> {
         };
         let suite = suite::Suite::new(environment.clone(), options);
         suite.check_all(&self.chosen, &observer).await?;
-        Ok(suite.finish(&self.all))
+        Ok(suite.finish(&self.all)?)
     }
 }
 

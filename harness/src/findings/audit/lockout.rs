@@ -67,6 +67,8 @@ fn scenario(hook: &Hook, workload: &Value) -> Scenario {
         rbac: false,
     };
     let fault = HookFault {
+        // A fix usually keeps the hook from being asked.
+        optional: true,
         hook: hook.name.clone(),
         with: Fault::Drop,
     };

@@ -8,13 +8,17 @@ use super::guest;
 use crate::{
     environment::Environment,
     host::runtime::lock,
+    k8s::object::Fields,
     project::{
-        scenario::{Action, Verb},
+        scenario::{Action, Outcome, Verb},
         source::Place,
     },
     runner::{Located, StepError, heading, request},
     transcript::Record,
 };
+
+/// A new object is written a few times at most, as controllers fill in its status.
+const MOST_UPDATES: usize = 20;
 
 /// One request that is about to be sent.
 pub struct Exchange<'a> {
@@ -55,6 +59,31 @@ impl Exchange<'_> {
         Ok(record)
     }
 
+    /// Reads the stored object and sends the update, again if a controller wrote in between.
+    ///
+    /// The step never chose the version that it sends, so such a conflict is not its result.
+    pub async fn update(&self) -> Result<Record, StepError> {
+        let (api, path) = (
+            self.environment.api(),
+            request::path(self.action, self.located),
+        );
+        let mut current = api.find(&path).await?;
+        for _ in 1..MOST_UPDATES {
+            let read = version_of(current.as_ref());
+            let record = self.send(current).await?;
+            let is_conflict = record.outcome == Outcome::Invalid && record.code == 409;
+            if !is_conflict || record.sent.resource_version() != read {
+                return Ok(record);
+            }
+            current = api.find(&path).await?;
+            if version_of(current.as_ref()) == read {
+                return Ok(record);
+            }
+            tracing::debug!(path, "the object changed between the read and the update");
+        }
+        self.send(current).await
+    }
+
     /// What is sent, with any hooks that it registers routed through the tap.
     fn body(&self, current: Option<Value>) -> Result<Value, StepError> {
         let mut body = request::body(self.action, self.located, current)?;
@@ -67,4 +96,9 @@ impl Exchange<'_> {
         lock(&self.environment.log_redactor).learn_secrets(&body, &self.located.resource.kind);
         Ok(body)
     }
+}
+
+/// An object's resourceVersion, which is empty if there is no object.
+fn version_of(object: Option<&Value>) -> String {
+    object.map_or("", Fields::resource_version).to_owned()
 }

@@ -1,0 +1,147 @@
+//! A step passes only on what it has shown, and a scenario only on its own account.
+
+use crate::project::Project;
+
+const CONFIG: &str = "
+manifests: hooks.yaml
+webhooks: [{command: [python3, hook.py, '{port}'], url: 'http://127.0.0.1:{port}'}]
+";
+
+const HOOKS: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: moody}
+webhooks:
+  - name: moody.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: {service: {namespace: system, name: hook}}
+    rules:
+      - {apiGroups: [''], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
+";
+
+/// A project whose hook does what a ConfigMap asks of it.
+fn moody() -> Project {
+    let project = Project::empty();
+    project
+        .write("admitkit.yaml", CONFIG)
+        .write("hooks.yaml", HOOKS)
+        .write("hook.py", include_str!("isolation/hook.py"));
+    project
+}
+
+fn config_map(name: &str, action: &str) -> String {
+    format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{do: {action}}}}}"
+    )
+}
+
+fn creates(action: &str) -> String {
+    format!("steps:\n  - create: {}\n", config_map("a", action))
+}
+
+#[test]
+fn a_step_that_shows_nothing_fails_unless_that_is_meant() {
+    let project = moody();
+    let secret = "steps:\n  - create: {apiVersion: v1, kind: Secret, metadata: {name: a}}\n    \
+                  fault: {hook: moody.example.com, with: drop";
+    let collection = "steps:\n  - deleteCollection: configmaps\n";
+    let pod = "steps:\n  - create: {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: \
+               {serviceAccountName: absent, containers: [{name: a, image: a}]}}\n";
+    project
+        .scenario("collection", collection)
+        .scenario(
+            "collection-meant",
+            &format!("{collection}    expect: {{object: {{items: []}}}}"),
+        )
+        .scenario("fault", &format!("{secret}}}"))
+        .scenario("fault-meant", &format!("{secret}, optional: true}}"))
+        .scenario("pod", &format!("{pod}    expect: invalid"))
+        .scenario(
+            "pod-meant",
+            &format!("{pod}    expect: {{invalid: service account}}"),
+        );
+    insta::assert_snapshot!(project.run(&["test", "--update", "--jobs=1"]).normalized());
+}
+
+#[test]
+fn update_accepts_only_what_comes_out_equal_twice() {
+    let project = moody();
+    project
+        .scenario(
+            "message",
+            &format!("{}    expect: denied", creates("count")),
+        )
+        .scenario("once", &creates("pass-first"))
+        .scenario("stamp", &creates("stamp"))
+        .scenario("steady", &creates("nothing"));
+    project
+        .run(&["test", "--update"])
+        .exits(1)
+        .says("1 passed, 3 failed")
+        .says("differently in the message of `create ConfigMap/a`")
+        .says("it passed once, and then failed when it was played again alone")
+        .says("differently in /data/stamp of ConfigMap")
+        .says("add `mask: [{kind: ConfigMap, path: /data/stamp}]` to the config");
+    let written: Vec<_> = project
+        .path("snapshots")
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .collect();
+    assert_eq!(written.len(), 1, "{written:?}");
+    assert!(
+        project
+            .snapshot("steady")
+            .starts_with("create ConfigMap/a: allowed")
+    );
+}
+
+#[test]
+fn a_failure_that_goes_away_alone_still_fails_and_says_so() {
+    let project = moody();
+    project
+        .scenario("always", &creates("count"))
+        .scenario("sometimes", &creates("fail-first"));
+    let output = project.run(&["test"]);
+    output.exits(1).says("2 failed").says("not this time");
+    let hints = output
+        .text
+        .matches("it passed when it was played again alone");
+    assert_eq!(hints.count(), 1, "{}", output.text);
+}
+
+#[test]
+fn an_update_gets_a_conflict_only_if_it_asks_for_one() {
+    let project = moody();
+    let given = format!(
+        "given: [{}]\nsteps:\n  - update: cm/a\n",
+        config_map("a", "nothing")
+    );
+    let raced = "merge: {data: {do: race}}\n    \
+                 expect: {object: {metadata: {labels: {seen: by-a-controller}}}}";
+    let stale = "merge: {metadata: {resourceVersion: '1'}}\n    expect: {code: 409}";
+    project
+        .scenario("raced", &format!("{given}    {raced}"))
+        .scenario("stale", &format!("{given}    {stale}"));
+    project.run(&["test", "--update"]).exits(0).says("2 passed");
+}
+
+#[test]
+fn a_run_of_nothing_but_skipped_scenarios_is_refused() {
+    let project = Project::bare();
+    project
+        .scenario(
+            "later",
+            &format!("skip: not built yet\n{}", creates("nothing")),
+        )
+        .scenario("now", &creates("nothing"));
+    project
+        .run(&["test", "--update"])
+        .exits(0)
+        .says("not built yet");
+    project
+        .run(&["test", "later"])
+        .exits(2)
+        .says("every scenario is skipped; this one's reason: not built yet");
+}
