@@ -1,5 +1,6 @@
 //! Renders a run's events: on the terminal as they come, and into files at the end.
 
+mod cause;
 mod github;
 mod html;
 mod junit;
@@ -82,7 +83,7 @@ impl Reporter {
                     self.terminal.summary(run);
                 }
             }
-            Event::Progress(_) | Event::Paused { .. } => {}
+            Event::Progress(_) | Event::Advanced { .. } | Event::Paused { .. } => {}
         }
     }
 

@@ -5,15 +5,24 @@ use std::{path::PathBuf, time::Duration};
 use serde::Serialize;
 
 use crate::{
-    input::Problem,
+    project::source::Problem,
     transcript::{Redacted, seconds},
 };
 
+/// One piece of news. A run that starts sends `Started` first, and every run sends `Ended` last.
 #[derive(Debug)]
 pub(crate) enum Event {
     Started(Start),
-    /// What a long piece of work is doing.
+    // SHIM: send `Advanced`.
     Progress(String),
+    /// A long piece of work has got further. It may be sent at any rate.
+    Advanced {
+        done: u64,
+        /// It is 0 if it is not known.
+        total: u64,
+        /// The state in words, which a log shows without the two numbers.
+        detail: String,
+    },
     Finished(Case),
     /// A scenario has failed, and its objects are kept until the run is resumed.
     Paused {
@@ -23,16 +32,20 @@ pub(crate) enum Event {
     Ended(End),
 }
 
+/// The environment that has started, and the work ahead.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Start {
+    /// The version that the API server reports.
     pub kubernetes: String,
     pub backend: String,
-    /// What the cases are: scenarios or checks.
+    /// What one case is called, such as "scenario" or "check".
     #[serde(skip)]
     pub noun: &'static str,
+    /// How many cases there will be, or 0 if that is not known.
     #[serde(skip)]
     pub cases: usize,
+    /// The `Kind/name` of each manifest that was not installed.
     pub skipped_manifests: Vec<String>,
     #[serde(rename = "startupSeconds", serialize_with = "seconds")]
     pub startup: Duration,
@@ -42,11 +55,16 @@ pub(crate) struct Start {
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Case {
+    /// The name that it is shown and filtered by.
     pub id: String,
     pub file: String,
     pub description: String,
     pub status: Status,
+    /// What is wrong and where. Advice and waived findings have one too.
     pub failure: Option<Problem>,
+    /// The part of `failure` that names neither the scenario nor its step, and quotes no log.
+    /// Failures with the same reason are shown together.
+    pub reason: Option<String>,
     /// A unified diff from the stored snapshot to this run's.
     pub diff: Option<String>,
     /// Why it was skipped or waived, or how much was tried.
@@ -56,18 +74,23 @@ pub(crate) struct Case {
     pub duration: Duration,
 }
 
+/// How a case ended. Only `Failed` fails the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Status {
     #[default]
     Passed,
+    /// It passed, and its snapshot was written.
     Updated,
     Failed,
+    /// A finding that may well be intended.
     Advice,
+    /// A finding that the config accepts.
     Waived,
     Skipped,
 }
 
+/// What only the whole run can show.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct End {
@@ -91,4 +114,6 @@ pub(crate) struct CoverageRow {
     pub denied: usize,
     /// Such as "never denied".
     pub gap: Option<&'static str>,
+    /// The id of each scenario that is counted here.
+    pub scenarios: Vec<String>,
 }

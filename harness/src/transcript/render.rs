@@ -152,6 +152,13 @@ impl Redacted {
     }
 }
 
+impl super::decision::Change<'_> {
+    /// The lines that differ, with the keys above them.
+    pub fn lines(&self) -> Vec<diff::Line> {
+        diff::lines(&reviewable(self.before), &reviewable(self.after))
+    }
+}
+
 impl Call {
     pub fn changes(&self) -> Vec<diff::Line> {
         self.patched

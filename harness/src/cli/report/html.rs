@@ -1,155 +1,127 @@
-//! One self-contained page, without scripts. maud escapes every text that goes into it.
+//! One self-contained page. maud escapes every text that goes into it, and the page's security
+//! policy lets only its own script run. Without that script, all but search and filters works.
 
-use std::time::Duration;
+mod case;
+mod coverage;
+mod step;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use ring::digest::{SHA256, digest};
 
-use super::Run;
+use super::{Run, cause::Group};
 use crate::{
-    config::serde_name,
-    event::{Case, CoverageRow, Status},
-    manifest::Phase,
-    transcript::{Call, Redacted, Verdict},
+    project::config::serde_name,
+    runner::event::{Case, Status},
 };
 
+const STYLE: &str = include_str!("html/page.css");
+const SCRIPT: &str = include_str!("html/page.js");
+/// The order of the filter buttons, and of the rows that have not failed.
+const STATUSES: [Status; 6] = [
+    Status::Failed,
+    Status::Advice,
+    Status::Updated,
+    Status::Waived,
+    Status::Skipped,
+    Status::Passed,
+];
+
+/// Renders the page.
 pub fn render(runs: &[Run]) -> String {
+    let script_hash = BASE64_STANDARD.encode(digest(&SHA256, SCRIPT.as_bytes()));
+    let policy =
+        format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'");
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta http-equiv="Content-Security-Policy" content=(policy);
                 title { "admitkit report" }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (PreEscaped(STYLE)) }
             }
-            body { h1 { "admitkit" } @for run in runs { (section(run)) } }
+            body {
+                (toolbar(runs))
+                main { @for run in runs { (section(run)) } }
+                script { (PreEscaped(SCRIPT)) }
+            }
         }
     };
     page.into_string()
 }
 
-fn time(duration: Duration) -> Markup {
-    html! { span.time { (format!("{:.1} ms", duration.as_secs_f64() * 1e3)) } }
-}
-
-fn section(run: &Run) -> Markup {
-    let (failed, rest): (Vec<_>, Vec<_>) = run
-        .cases
-        .iter()
-        .partition(|case| case.status == Status::Failed);
+fn toolbar(runs: &[Run]) -> Markup {
     html! {
-        section {
-            h2 { "Kubernetes " (run.start.kubernetes) ": " (run.tally()) }
-            p.muted { (run.start.backend) ", started in " (format!("{:.2} s", run.start.startup.as_secs_f64())) }
-            @if let Some(error) = &run.end.error { pre.failure { (error) } }
-            @for warning in &run.end.warnings { p.gap { (warning) } }
-            @for failure in failed { (case(failure)) }
-            @if !run.end.coverage.is_empty() { h3 { "Coverage" } (grid(&run.end.coverage)) }
-            @if !rest.is_empty() { h3 { "Results" } }
-            @for other in rest { (case(other)) }
-        }
-    }
-}
-
-fn grid(rows: &[CoverageRow]) -> Markup {
-    let operations = ["create", "update", "delete", "connect"]
-        .into_iter()
-        .filter(|op| rows.iter().any(|row| row.operation == *op));
-    let counts = |row: &CoverageRow| {
-        let counts = [
-            (row.allowed, "allowed"),
-            (row.changed, "changed"),
-            (row.denied, "denied"),
-        ];
-        counts
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, word)| format!("{count} {word}"))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    html! {
-        div.scroll { table {
-            tr { th { "Hook or policy" } @for operation in operations.clone() { th { (operation) } } }
-            @for hook in rows.chunk_by(|a, b| (&a.name, &a.role) == (&b.name, &b.role)) {
-                tr {
-                    th { code { (hook[0].name) } " " span.muted { (hook[0].role) } }
-                    @for operation in operations.clone() {
-                        @match hook.iter().find(|row| row.operation == operation) {
-                            Some(row) => td.gap[row.gap.is_some()].reached[row.gap.is_none()] {
-                                (counts(row)) @if let Some(gap) = row.gap { div { b { (gap) } } }
-                            },
-                            None => td {},
+        header {
+            h1 { "admitkit" }
+            // The script shows this, since it does nothing without it.
+            div #filters hidden {
+                input #search type="search" aria-label="Search"
+                    placeholder="Search names, hooks, messages and objects";
+                @for status in STATUSES {
+                    @let count: usize = runs.iter().map(|run| run.count(status)).sum();
+                    @let name = serde_name(status);
+                    @if count > 0 {
+                        button class={ "badge " (name) } data-status=(name) aria-pressed="false" {
+                            (count) " " (name)
                         }
                     }
                 }
+                button #cell .badge.changed aria-pressed="true" title="Show all again" hidden {}
+                output #matches .muted {}
             }
-        } }
+        }
     }
 }
 
-fn diff(lines: impl Iterator<Item = (char, String)>) -> Markup {
-    html! { pre.diff { @for (sign, line) in lines { span.added[sign == '+'].removed[sign == '-'] { (sign) " " (line) } } } }
+fn section(run: &Run) -> Markup {
+    let failures = run.failures();
+    let mut others: Vec<&Case> = run.cases.iter().collect();
+    others.retain(|case| case.status != Status::Failed);
+    others.sort_by_key(|case| STATUSES.iter().position(|status| *status == case.status));
+    let startup = format!("{:.2} s", run.start.startup.as_secs_f64());
+    html! {
+        section.run {
+            @if run.has_started {
+                h2 { (run.title()) ": " (run.tally()) }
+                p.muted { "On " (run.start.backend) ", started in " (startup) "." }
+            } @else {
+                h2 { (run.title()) ": nothing was tested" }
+            }
+            @if let Some(error) = &run.end.error { pre.failure { (error) } }
+            @for warning in &run.end.warnings { p.notice { (warning) } }
+            @if !failures.is_empty() {
+                div.list {
+                    h3 { "Failures" }
+                    @for group in &failures { (failure_group(group)) }
+                }
+            }
+            (coverage::grid(&run.end.coverage))
+            @if !others.is_empty() {
+                div.list {
+                    h3 { "Results" }
+                    @for other in others { (case::row(other)) }
+                }
+            }
+        }
+    }
 }
 
-fn case(case: &Case) -> Markup {
-    let signed = |line: &str| {
-        (
-            line.chars().next().unwrap_or(' '),
-            line.chars().skip(1).collect(),
-        )
+/// Shows a shared cause once, as its first case has it, above the list of all its cases.
+fn failure_group(group: &Group) -> Markup {
+    let (Some(cause), [first, _, ..]) = (&group.cause, &group.cases[..]) else {
+        return case::open_row(group.cases[0]);
     };
     html! {
-        details.case open[matches!(case.status, Status::Failed | Status::Advice)] {
-            summary { span class={ "badge " (serde_name(case.status)) } { (serde_name(case.status)) } " " code { (case.id) } (time(case.duration)) }
-            @if !case.description.is_empty() { p { (case.description) } }
-            @if let Some(note) = &case.note { p.muted { (note) } }
-            @if let Some(failure) = &case.failure { pre.failure { (failure) } }
-            @if let Some(changes) = &case.diff { (diff(changes.lines().filter(|line| !line.starts_with("@@")).map(signed))) }
-            @for record in &case.steps { (step(record)) }
-        }
-    }
-}
-
-fn step(record: &Redacted) -> Markup {
-    html! {
-        div.step {
-            div {
-                span class={ "badge " (record.outcome) } { (record.outcome) } " " code { (record.title()) }
-                @if let Some(name) = &record.name { " " span.muted { (name) } }
-                (time(record.duration))
+        div.list.group {
+            h4 { span.badge.failed { (group.cases.len()) " failed" } " " (cause.headline()) }
+            (case::explanation(first))
+            details.members {
+                summary { "All " (group.cases.len()) " with this cause" }
+                @for member in &group.cases { (case::row(member)) }
             }
-            @if !record.has_calls() {
-                @let details = record.lines().into_iter().filter(|line| line.starts_with(' ')).collect::<Vec<_>>().join("\n");
-                @if !details.is_empty() { pre { (details) } }
-            }
-            ol { @for one in record.calls() { (call(one)) } }
-            @if !record.message.is_empty() && record.calls().all(|call| call.verdict == Verdict::Allowed) { pre { (record.message) } }
-        }
-    }
-}
-
-fn call(call: &Call) -> Markup {
-    let changes = call.changes();
-    let (class, verdict, text) = match &call.verdict {
-        Verdict::Allowed if !changes.is_empty() => ("changed", "changed".to_owned(), String::new()),
-        Verdict::Allowed if call.phase == Phase::Mutating => {
-            ("allowed", "changed nothing".to_owned(), String::new())
-        }
-        Verdict::Allowed => ("allowed", "allowed".to_owned(), String::new()),
-        Verdict::Denied { code, message } => ("denied", format!("denied, {code}"), message.clone()),
-        Verdict::Broke { cause, detail, .. } => {
-            ("failed", format!("broke: {cause}"), detail.clone())
-        }
-    };
-    html! {
-        li class=(class) {
-            code { (call.hook) } " " span.muted { (serde_name(call.phase)) } " " b { (verdict) } (time(call.duration))
-            @if !text.is_empty() { pre { (text) } }
-            @if !changes.is_empty() { (diff(changes.into_iter())) }
-            @for lost in &call.lost { p.gap { code { (lost.path) } @if lost.pruned { " was pruned" } @else { " was overwritten" } } }
-            @for warning in &call.warnings { p.gap { "warning: " (warning) } }
         }
     }
 }

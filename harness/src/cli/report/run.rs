@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
+use super::cause::{self, Group};
 use crate::runner::event::{Case, End, Start, Status};
 
 /// The cases on one cluster. Its serialised form is an entry of the JSON report's `runs`.
@@ -53,6 +54,15 @@ impl Run {
     /// Counts the cases that passed, with or without a new snapshot.
     pub fn passed(&self) -> usize {
         self.count(Status::Passed) + self.count(Status::Updated)
+    }
+
+    /// Gives the failed cases by their cause, the commonest first.
+    pub fn failures(&self) -> Vec<Group<'_>> {
+        cause::group(
+            self.cases
+                .iter()
+                .filter(|case| case.status == Status::Failed),
+        )
     }
 
     /// Sums the run up, as in "3 passed, 1 failed, 2 skipped".
