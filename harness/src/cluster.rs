@@ -1,9 +1,16 @@
 //! A running API server, whichever backend provides it.
 
 pub(crate) mod backends;
+pub(crate) mod barriers;
+pub(crate) mod catalog;
 pub(crate) mod client;
+pub(crate) mod concurrency;
 pub(crate) mod discovery;
+pub(crate) mod inventory;
+pub(crate) mod isolation;
+pub(crate) mod removal;
 mod route;
+pub(crate) mod wait;
 
 use std::{io, path::Path, time::Duration};
 
@@ -118,7 +125,10 @@ impl Cluster {
             plane,
         } = launched;
         let is_ours = plane.is_ours();
-        let api = Api::connect(&access, is_ours).await?;
+        let mut api = Api::new(&access).await?;
+        if is_ours {
+            api = api.bypassing();
+        }
         let contents = tokio::select! {
             error = plane.ended() => return Err(error),
             ready = plane.ready(&api) => ready?,

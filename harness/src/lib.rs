@@ -45,7 +45,6 @@ pub mod cli;
 use findings::{audit, finding};
 use {
     cluster::client as api,
-    environment::install,
     hooks::{server as webhook, tap},
     host::{binaries, causes, pki, process, runtime},
     k8s::{object, yaml},

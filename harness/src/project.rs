@@ -79,6 +79,17 @@ impl Project {
         problems.or((project, scenarios))
     }
 
+    /// A project with the default config and the given manifests.
+    #[cfg(test)]
+    pub fn of_objects(objects: &[serde_json::Value]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        std::fs::write(folder.path().join("list.json"), list.to_string()).unwrap();
+        let config = folder.path().join("admitkit.yaml");
+        std::fs::write(&config, "manifests: [list.json]").unwrap();
+        Self::load(&config, |_| {}, false).unwrap().0
+    }
+
     /// Whether an environment that was started for one serves the other.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.config.place.text() == other.config.place.text()

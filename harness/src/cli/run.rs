@@ -144,7 +144,7 @@ fn describe_start(environment: &Environment, work: &impl Work) -> Start {
     let Project {
         config, manifests, ..
     } = &*environment.project;
-    let mut skipped_manifests = lock(&environment.installer.unserved).clone();
+    let mut skipped_manifests = lock(&environment.left_out).clone();
     // Nothing at all is installed for a deployed webhook, which would make a list of everything.
     if !config.is_deployed() {
         skipped_manifests.extend(

@@ -18,6 +18,7 @@ pub(crate) use self::{
 };
 // SHIM: import these from cluster::discovery and k8s::resource.
 pub(crate) use super::discovery::Discovery;
+use super::wait::Wait;
 pub(crate) use crate::k8s::resource::{Resource, encode};
 use crate::{host::runtime::Poll, transcript::TAG};
 
@@ -105,12 +106,6 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    // SHIM: use `Api::new(access)`, and `.bypassing()` on a cluster that is ours.
-    pub async fn connect(access: &Access, is_ours: bool) -> Result<Self, Error> {
-        let api = Self::new(access).await?;
-        Ok(if is_ours { api.bypassing() } else { api })
-    }
-
     pub async fn new(access: &Access) -> Result<Self, Error> {
         Ok(Self {
             client: access.client().await?,
@@ -124,11 +119,6 @@ impl Api {
             bypass: Some(Impersonation::bypassing()),
             ..self
         }
-    }
-
-    /// kube's typed client, with the kubeconfig's own identity. Hooks for everyone see its writes.
-    pub fn typed(&self) -> kube::Client {
-        self.client.clone()
     }
 
     /// Sends the request exactly once.
@@ -194,13 +184,13 @@ impl Api {
         request: Request,
         is_wanted: impl Fn(&Reply) -> bool,
     ) -> Result<Reply, Error> {
-        let poll = Poll::within(PATIENCE);
+        let mut wait = Wait::until(what);
         loop {
             let reply = self.send(request.clone()).await?;
             if is_wanted(&reply) {
                 return Ok(reply);
             }
-            if !poll.again().await {
+            if wait.pause().await.is_err() {
                 return Err(Error::Waited(match reply.ok() {
                     Ok(_) => what.to_owned(),
                     Err(refusal) => format!("{what} ({refusal})"),

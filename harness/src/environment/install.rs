@@ -1,60 +1,46 @@
-//! Puts manifests into the cluster, routed through the tap, and proves that they are in effect.
+//! Takes a cluster through the stages of a plan, and proves that each is in effect.
 
-mod aggregate;
-mod barrier;
-mod crd;
-mod guard;
-mod plan;
-mod policy;
-mod removal;
-mod routing;
-mod sweep;
-mod tenancy;
+use std::sync::Arc;
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex, OnceLock},
-};
-
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
-
-use self::barrier::Barrier;
-pub(crate) use self::{
-    guard::Observed,
-    plan::Plan,
-    removal::{Undo, undo},
-    tenancy::Tenancy,
+use super::{
+    crds,
+    entrance::Entrance,
+    identity,
+    plan::{Item, Plan, generated},
+    store::Store,
+    write_guard::{self, Guarded},
 };
 use crate::{
-    api::{self, Api, Discovery, Reply, Request, Resource},
-    cluster::Cluster,
-    input::{Document, Problem},
-    object::{Fields, RBAC_GROUP},
-    pki::Authority,
-    project::Project,
-    runtime::{Poll, lock},
-    tap::{Listener, Tap, Upstream},
+    cluster::{
+        Cluster,
+        barriers::{self, Markers, Write, parameters, policies, registrations, rights},
+        client,
+        concurrency::try_each_concurrently,
+        isolation,
+    },
+    host::runtime::lock,
+    k8s::{
+        crd::Crd,
+        object::{Fields, VALIDATING},
+    },
+    project::source::Problem,
 };
-
-/// Enough to hide each request's latency, and few enough for a throttled cluster.
-const CONCURRENT_REQUESTS: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(transparent)]
-    Api(#[from] api::Error),
+    Api(#[from] client::Error),
     #[error("{0}")]
     Manifest(Box<Problem>),
     #[error("cannot open the tap")]
     Listen(#[source] std::io::Error),
     #[error(
-        "the API server cannot reach this machine (tried {0}); allow it through the firewall, or name an address \
-         that it can reach with `tapAddress`"
+        "the API server cannot reach this machine (tried {0}); allow it through the firewall, or \
+         name an address that it can reach with `tapAddress`"
     )]
     Unreachable(String),
-    #[error("cannot share this cluster: {0}")]
-    Conflict(String),
+    #[error(transparent)]
+    Isolation(isolation::Error),
 }
 
 impl From<Problem> for Error {
@@ -63,291 +49,133 @@ impl From<Problem> for Error {
     }
 }
 
-pub(crate) struct Installer {
-    api: Api,
-    tap: Arc<Tap>,
-    authority: Arc<Authority>,
-    project: Arc<Project>,
-    /// One for each entry of `webhooks`.
-    upstreams: Vec<Arc<Upstream>>,
-    listener: OnceLock<Listener>,
-    discovery: Mutex<Arc<Discovery>>,
-    barrier: Barrier,
-    /// The apiVersion and kind of each kind that policies take parameters from.
-    parameter_kinds: Mutex<BTreeSet<(String, String)>>,
-    has_controllers: bool,
-    /// Present on a cluster that others use.
-    pub tenancy: Option<Tenancy>,
-    /// What the cluster does not serve, and so was left out.
-    pub unserved: Mutex<Vec<String>>,
+impl From<isolation::Error> for Error {
+    fn from(error: isolation::Error) -> Self {
+        match error {
+            isolation::Error::Api(error) => Self::Api(error),
+            error => Self::Isolation(error),
+        }
+    }
 }
 
-async fn try_each_concurrently<T, F: Future<Output = Result<(), Error>>>(
-    items: impl IntoIterator<Item = T>,
-    work: impl FnMut(T) -> F,
-) -> Result<(), Error> {
-    let jobs: Vec<_> = items.into_iter().map(work).collect();
-    stream::iter(jobs)
-        .buffer_unordered(CONCURRENT_REQUESTS)
-        .try_collect()
-        .await
+/// The stages of one installation. They are to be called in the order in which they stand here.
+pub struct Installer<'a> {
+    pub plan: &'a Plan<'a>,
+    pub cluster: &'a Cluster,
+    pub store: Store<'a>,
 }
 
-impl Installer {
-    pub async fn new(
-        cluster: &Cluster,
-        project: Arc<Project>,
-        tap: Arc<Tap>,
-        authority: Arc<Authority>,
-        upstreams: Vec<Arc<Upstream>>,
-    ) -> Result<Self, Error> {
-        let api = cluster.api.clone();
-        let discovery = Arc::new(complete_discovery(&api).await?);
-        let tenancy = if cluster.is_ours {
-            None
-        } else {
-            Some(Tenancy::begin(&api).await?)
-        };
-        Ok(Self {
-            barrier: Barrier::new(tenancy.as_ref()),
-            discovery: Mutex::new(discovery),
-            parameter_kinds: Mutex::new(policy::parameter_kinds(
-                project
-                    .manifests
-                    .objects()
-                    .filter(|_| !project.config.is_deployed()),
-            )),
-            has_controllers: cluster.is_complete(),
-            listener: OnceLock::new(),
-            unserved: Mutex::default(),
-            api,
-            tap,
-            authority,
-            project,
-            upstreams,
-            tenancy,
-        })
+impl Installer<'_> {
+    fn markers(&self) -> &Markers {
+        self.store.markers
     }
 
-    pub fn discovery(&self) -> Arc<Discovery> {
-        lock(&self.discovery).clone()
+    /// Stores the part that a seed may hold, unless the cluster has started from such a seed.
+    pub async fn lay_foundation(&self) -> Result<(), Error> {
+        let (plan, store, markers) = (self.plan, &self.store, self.markers());
+        let isolation = store.adapter.isolation.as_ref();
+        isolation.check_project().await?;
+        lock(&markers.parameter_kinds).extend(plan.parameter_kinds.iter().cloned());
+        if self.cluster.is_preloaded {
+            return Ok(());
+        }
+        store.put_all(&[generated(markers.namespace())]).await?;
+        tokio::try_join!(
+            store.put_all(&plan.namespaces),
+            crds::install(store, &plan.crds)
+        )?;
+        store.put_all(&plan.rights).await?;
+        let admitted = generated(identity::admitted_binding(isolation));
+        store.put_all(&[admitted]).await?;
+        barriers::role_aggregation::aggregate(markers).await?;
+        rights::mark(markers, Markers::FIRST_NUMBER).await?;
+        self.put_policies(&plan.early_policies).await?;
+        self.cluster.remember().await;
+        Ok(())
     }
 
-    /// The group whose members have every right, without being `system:masters`.
-    pub fn admitted_group(&self) -> String {
-        format!("{}:admitted", self.barrier.name)
+    /// Has hooks lead to the tap from now on.
+    pub fn use_entrance(&self, entrance: Entrance) {
+        let entrance = Arc::new(entrance);
+        self.markers().beacon.get_or_init(|| entrance.clone());
+        self.store.adapter.entrance.get_or_init(|| entrance);
     }
 
-    /// Everything that a webhook needs before it starts.
-    pub async fn lay_foundation(&self, plan: &Plan, cluster: &Cluster) -> Result<(), Error> {
-        if let Some(tenancy) = &self.tenancy {
-            tenancy.check(&self.project).await?;
-        }
-        if !cluster.is_preloaded {
-            self.put_all(&self.barrier.namespace()).await?;
-            tokio::try_join!(self.put_all(&plan.namespaces), self.put_crds(&plan.crds))?;
-            self.put_all(&plan.rights).await?;
-            self.put_all(&self.barrier.admitted(&self.admitted_group()))
-                .await?;
-            self.aggregate_roles().await?;
-            self.mark_rights(0).await?;
-            self.put_policies(&plan.early_policies).await?;
-            cluster.remember().await;
-        }
-        if plan.uses_tap {
-            self.open_tap(&cluster.routes).await?;
-        }
-        self.put_crds(&plan.converting_crds).await?;
-        let crds = plan
-            .crds
-            .iter()
-            .chain(&plan.converting_crds)
-            .map(|crd| &crd.value)
-            .collect();
-        tokio::try_join!(self.await_crds(crds), self.await_rights(0))?;
-        tokio::try_join!(self.put_all(&plan.fixtures), async {
-            Ok(cluster.complete_seed().await?)
+    /// Stores all else that a webhook may need as it starts.
+    pub async fn prepare_for_servers(&self) -> Result<(), Error> {
+        let (plan, store, markers) = (self.plan, &self.store, self.markers());
+        crds::install(store, &plan.converting_crds).await?;
+        let items = plan.crds.iter().chain(&plan.converting_crds);
+        let crds: Vec<_> = items.flat_map(|item| Crd::read(&item.value)).collect();
+        tokio::try_join!(
+            barriers::crds::await_served(markers, &crds),
+            rights::await_mark(markers, Markers::FIRST_NUMBER)
+        )?;
+        tokio::try_join!(store.put_all(&plan.fixtures), async {
+            Ok(self.cluster.complete_seed().await?)
         })?;
         self.put_policies(&plan.late_policies).await
     }
 
-    /// Registers the hooks. Until their webhooks are ready, the tap lets through what is not a step.
-    pub async fn register(&self, plan: &Plan, observed: &[Observed]) -> Result<(), Error> {
-        if plan.uses_tap {
-            tokio::try_join!(
-                self.put_all(&plan.registrations),
-                self.write_markers(self.guard(observed))
-            )?;
-            self.prove_hooks().await?;
+    /// Registers the hooks. Until their servers are ready, the tap lets through all but steps.
+    pub async fn register(&self, guarded: &[Guarded]) -> Result<(), Error> {
+        let Some(entrance) = self.store.adapter.entrance.get() else {
+            return Ok(());
+        };
+        tokio::try_join!(
+            self.store.put_all(&self.plan.registrations),
+            self.guard_writes(guarded, entrance)
+        )?;
+        Ok(registrations::prove(self.markers()).await?)
+    }
+
+    /// Stores what needs a running webhook, and makes the last proofs.
+    pub async fn finish(&self) -> Result<(), Error> {
+        let plan = self.plan;
+        self.store.put_all(&plan.converted_fixtures).await?;
+        if !plan.has_policies() {
+            return Ok(());
         }
+        policies::await_mark(self.markers(), Markers::FIRST_NUMBER).await?;
+        let fixtures = plan.fixtures.iter().chain(&plan.converted_fixtures);
+        try_each_concurrently(fixtures, |fixture| self.prove_if_parameter(fixture)).await?;
         Ok(())
     }
 
-    /// What needs a running webhook, and the last proofs.
-    pub async fn finish(&self, plan: &Plan) -> Result<(), Error> {
-        self.put_all(&plan.converted_fixtures).await?;
-        if !(plan.early_policies.is_empty() && plan.late_policies.is_empty()) {
-            self.await_policies(0).await?;
-            let fixtures = plan
-                .fixtures
-                .iter()
-                .chain(&plan.converted_fixtures)
-                .map(|fixture| &fixture.value);
-            try_each_concurrently(
-                fixtures.filter(|fixture| self.is_parameter(fixture)),
-                |fixture| self.prove_parameter(fixture),
-            )
-            .await?;
+    async fn put_policies(&self, items: &[Item<'_>]) -> Result<(), Error> {
+        if items.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        self.store.put_all(items).await?;
+        let kinds = &self.plan.parameter_kinds;
+        Ok(policies::mark(self.markers(), Markers::FIRST_NUMBER, kinds).await?)
     }
 
-    /// Waits until a step's write is in effect, for the kinds that the API server itself acts on through a cache.
-    pub async fn prove(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        name: &str,
-    ) -> Result<(), Error> {
-        let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": {"name": name, "namespace": namespace}});
-        if resource.group == RBAC_GROUP {
-            if resource.kind == "ClusterRole" {
-                self.aggregate_roles().await?;
-            }
-            self.prove_rights().await?;
-        } else if object.is_policy() || object.is_policy_binding() {
-            self.prove_policies().await?;
-        } else if object.is_crd() {
-            self.prove_crd(name).await?;
-        } else if object.is_registration()
-            || (object.is_namespace() && self.listener.get().is_some())
-        {
-            self.prove_hooks().await?;
-        } else if object.is_namespace() {
-            self.prove_namespaces().await?;
+    async fn guard_writes(&self, guarded: &[Guarded], entrance: &Entrance) -> Result<(), Error> {
+        let (markers, adapter) = (self.markers(), self.store.adapter);
+        let manifests = &adapter.project.manifests;
+        let hooks = write_guard::hooks(guarded, entrance, adapter.isolation.as_ref(), manifests);
+        if hooks.is_empty() {
+            return Ok(());
         }
-        if self.is_parameter(&object) && !name.is_empty() {
-            self.prove_parameter(&object).await?;
-        }
-        Ok(())
+        let registration = registrations::registration(markers, VALIDATING, "-guard", &hooks);
+        Ok(markers.write(registration).await?)
     }
 
-    async fn put_all(&self, documents: &[Document]) -> Result<(), Error> {
-        try_each_concurrently(documents, |document| async move {
-            self.put(document).await.map(drop)
-        })
-        .await
-    }
-
-    /// Stores one manifest. False if it was left out, or was there already and is someone else's.
-    async fn put(&self, Document { value, place }: &Document) -> Result<bool, Error> {
-        let discovery = self.discovery();
-        let resource = match discovery.of(value) {
-            Ok(resource) => resource,
-            // In a group that is served, an unknown kind or version is a mistake, and leaving it out would hide that.
-            Err(_) if !discovery.has_group(value.group()) => {
-                lock(&self.unserved).push(value.title());
-                return Ok(false);
-            }
-            Err(cause) => return Err(place.problem(cause).into()),
+    async fn prove_if_parameter(&self, fixture: &Item<'_>) -> Result<(), client::Error> {
+        let (markers, object) = (self.markers(), &fixture.value);
+        // A fixture whose kind is not served has been left out.
+        let Ok(resource) = markers.catalog.current().of(object) else {
+            return Ok(());
         };
-        let mut object = value.clone();
-        self.prepare(&mut object, place, true)?;
-        if resource.namespaced && object.namespace().is_empty() {
-            object["metadata"]["namespace"] = "default".into();
+        if !parameters::is_parameter(markers, &resource) {
+            return Ok(());
         }
-        let status = object
-            .as_object_mut()
-            .and_then(|fields| fields.remove("status"));
-        let path = resource.path(object.namespace(), object.name());
-        let reply = if let Some(tenancy) = &self.tenancy {
-            tenancy.share(&resource, object).await?
-        } else {
-            let create = Request::post(resource.collection(object.namespace()), &object)
-                .with("fieldValidation", "Strict");
-            match self.api.send(create).await? {
-                Reply { code: 409, .. } => {
-                    Some(self.api.send(Request::apply(&path, &object)).await?)
-                }
-                reply => Some(reply),
-            }
+        let write = Write {
+            resource: &resource,
+            namespace: object.namespace(),
+            name: object.name(),
         };
-        let Some(reply) = reply else { return Ok(false) };
-        if matches!(reply.code, 400 | 403 | 404 | 413 | 422) {
-            let message = format!(
-                "the API server refused {}: {}",
-                value.title(),
-                reply.body.text("/message")
-            );
-            return Err(place
-                .problem(message)
-                .help("if no hook needs it, `exclude` in the config leaves it out")
-                .into());
-        }
-        reply.ok()?;
-        if let Some(patch) = status_patch(&resource, value, status) {
-            self.api
-                .call(Request::merge(format!("{path}/status"), &patch))
-                .await?;
-        }
-        Ok(true)
-    }
-
-    /// Creates the account that Pods need, which no controller does on `local`.
-    pub async fn ensure_default_account(&self, namespace: &str) -> Result<(), api::Error> {
-        let accounts = format!(
-            "/api/v1/namespaces/{}/serviceaccounts",
-            api::encode(namespace)
-        );
-        self.api
-            .send(Request::post(
-                accounts,
-                &json!({"metadata": {"name": "default"}}),
-            ))
-            .await?
-            .unless(&[403, 404, 409])
-            .map(drop)
-    }
-}
-
-/// The patch that stores a written `status`, for the kinds whose status the server does not own.
-pub(crate) fn status_patch(
-    resource: &Resource,
-    object: &Value,
-    status: Option<Value>,
-) -> Option<Value> {
-    let is_writable = resource.has_subresource("status")
-        && !object.is_crd()
-        && !object.is_namespace()
-        && !object.is_policy();
-    status
-        .filter(|status| is_writable && status.as_object().is_some_and(|fields| !fields.is_empty()))
-        .map(|s| json!({"status": s}))
-}
-
-/// A server that has just started lists its groups one by one.
-async fn complete_discovery(api: &Api) -> Result<Discovery, api::Error> {
-    let poll = Poll::within(api::PATIENCE);
-    let services = api
-        .until(
-            "the list of APIs",
-            Request::get("/apis/apiregistration.k8s.io/v1/apiservices"),
-            Reply::is_ok,
-        )
-        .await?;
-    let is_built_in = |service: &&Value| {
-        service.text("/metadata/labels/kube-aggregator.kubernetes.io~1automanaged") == "onstart"
-    };
-    loop {
-        let discovery = Discovery::fetch(api).await;
-        let is_complete = |discovery: &Discovery| {
-            let mut built_in = services.body.items("/items").iter().filter(is_built_in);
-            built_in.all(|service| {
-                discovery.serves(service.text("/spec/group"), service.text("/spec/version"))
-            })
-        };
-        if discovery.as_ref().is_ok_and(is_complete) || !poll.again().await {
-            return discovery;
-        }
+        parameters::prove(markers, write).await
     }
 }

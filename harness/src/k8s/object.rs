@@ -6,7 +6,6 @@ use super::{crd, resource::group_of};
 // SHIM: import these from where they are defined.
 pub use super::{
     containment::{first_difference, item_names},
-    crd::KIND as CRD,
     pointer::{escape, unescape},
 };
 

@@ -54,9 +54,8 @@ impl Namespace {
             let session = Session::open(environment.clone(), &template)
                 .await
                 .map_err(|error| error.at(&place()))?;
-            environment
-                .installer
-                .ensure_default_account(&session.namespace)
+            crate::environment::account::Account::default_in(&session.namespace)
+                .ensure(environment.api())
                 .await?;
             let (name, redactor) = (
                 session.namespace.clone(),

@@ -1,6 +1,7 @@
 //! Why a step could not be taken.
 
 use crate::{
+    cluster::isolation,
     environment::{Error, install},
     project::source::Place,
 };
@@ -19,6 +20,9 @@ impl<E: Into<Error>> From<E> for StepError {
         match error.into() {
             // The manifest that cannot be installed is the step's own object.
             Error::Install(install::Error::Manifest(problem)) => Self::Mistake(problem.message),
+            Error::Install(install::Error::Isolation(rule @ isolation::Error::Forbidden(_))) => {
+                Self::Mistake(rule.to_string())
+            }
             error => Self::Environment(error),
         }
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Session, StepError, proof};
 use crate::{
-    environment::{Error, install},
+    environment::{Error, status_patch},
     host::runtime::Poll,
     k8s::object::Fields,
     project::{
@@ -178,8 +178,7 @@ fn status_action(
         return Ok(None);
     };
     let located = session.locate(create)?;
-    let status = written.get("status").cloned();
-    let Some(patch) = install::status_patch(&located.resource, written, status) else {
+    let Some(patch) = status_patch(&located.resource, written) else {
         return Ok(None);
     };
     let subject = Subject::Named {

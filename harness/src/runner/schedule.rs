@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Located, Session, locate::locate};
 use crate::{
-    cluster::client::Discovery,
-    environment::{Environment, Error, install},
+    cluster::discovery::Discovery,
+    environment::{Environment, Error, undo},
     host::runtime::lock,
     project::{
         config::Config,
@@ -27,7 +27,7 @@ pub(super) enum Company {
 impl Company {
     /// A scenario runs alone if it says so, or if others could notice it.
     pub fn of(environment: &Environment, scenario: &Scenario) -> Self {
-        if scenario.serial || reaches_outside(&environment.installer.discovery(), scenario) {
+        if scenario.serial || reaches_outside(&environment.discovery(), scenario) {
             Self::Alone
         } else {
             Self::Others
@@ -72,17 +72,12 @@ pub(super) async fn in_company<T>(
     }
     let _turn = environment.gate.write().await;
     let leftovers = std::mem::take(&mut *lock(&environment.leftovers));
-    install::undo(&environment.installer, leftovers).await?;
+    undo(environment, leftovers).await?;
 
     // Other runs on a shared cluster have gates of their own.
-    let tenancy = environment.installer.tenancy.as_ref();
-    if let Some(tenancy) = tenancy {
-        tenancy.take_turn().await?;
-    }
+    environment.isolation.take_turn().await?;
     let result = in_session(environment, scenario, company, work).await;
-    if let Some(tenancy) = tenancy {
-        tenancy.end_turn().await?;
-    }
+    environment.isolation.end_turn().await?;
     result
 }
 
@@ -96,7 +91,7 @@ async fn in_session<T>(
         .await
         .map_err(|error| error.at(&scenario.place))?;
     let result = work(&mut session).await;
-    if company == Company::Alone || environment.installer.tenancy.is_some() {
+    if company == Company::Alone || environment.isolation.is_guest() {
         session.undo().await?;
     }
     result

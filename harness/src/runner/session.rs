@@ -22,7 +22,8 @@ use serde_json::Value;
 use self::{bindings::Bindings, cache::WatchCache, exchange::Exchange, journal::Journal};
 use super::{Located, StepError, locate::locate};
 use crate::{
-    environment::{Environment, Error, install},
+    cluster::barriers::Write,
+    environment::{self, Environment, Error, account::Account},
     host::runtime::lock,
     k8s::object::Fields,
     project::{
@@ -55,7 +56,7 @@ impl Session {
     ) -> Result<Self, StepError> {
         let (own, stored) = namespace::create(&environment, template).await?;
         let mut aliases = vec![(own.name.clone(), NAMESPACE.to_owned())];
-        aliases.extend(guest::aliases(&environment));
+        aliases.extend(environment.isolation.aliases());
         let mut session = Self {
             namespace: own.name.clone(),
             redactor: environment.redactor.clone().with_names(aliases),
@@ -92,7 +93,7 @@ impl Session {
     }
 
     fn locate_filled(&self, action: &Action) -> Result<Located, StepError> {
-        let discovery = self.environment.installer.discovery();
+        let discovery = self.environment.discovery();
         locate(&discovery, action, &self.namespace, &self.steps).map_err(StepError::Mistake)
     }
 
@@ -166,16 +167,14 @@ impl Session {
 
     /// Takes back all that the session did, its namespace too.
     pub async fn undo(&mut self) -> Result<(), Error> {
-        install::undo(&self.environment.installer, self.journal.take()).await?;
-        Ok(())
+        environment::undo(&self.environment, self.journal.take()).await
     }
 
     /// Brings the cluster into the state that the request would meet on a settled one.
     async fn prepare(&mut self, action: &Action, located: &Located) -> Result<(), StepError> {
         let api = self.environment.api();
         if located.resource.kind == "Pod" && self.with_account.insert(located.namespace.clone()) {
-            let installer = &self.environment.installer;
-            installer.ensure_default_account(&located.namespace).await?;
+            Account::default_in(&located.namespace).ensure(api).await?;
         }
         let starts_from_stored = !matches!(action.verb, Verb::Create | Verb::Get);
         if starts_from_stored || action.subresource.is_some() {
@@ -227,10 +226,12 @@ impl Session {
             } else {
                 self.cache.note_written(&object, stored);
             }
-            let installer = &self.environment.installer;
-            installer
-                .prove(&object.resource, &object.namespace, &object.name)
-                .await?;
+            let write = Write {
+                resource: &object.resource,
+                namespace: &object.namespace,
+                name: &object.name,
+            };
+            self.environment.settle(write).await?;
         }
         Ok(())
     }

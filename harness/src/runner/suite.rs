@@ -306,7 +306,7 @@ impl Suite {
             return Ok(end);
         }
         end.warnings
-            .extend(dead_rules(project, &self.environment.installer.discovery()));
+            .extend(dead_rules(project, &self.environment.discovery()));
 
         // What one scenario did not reach, one that was left out might have.
         let mut tally = lock(&self.tally);

@@ -41,7 +41,7 @@ impl Target {
         environment: &Environment,
         scenarios: &[Scenario],
     ) -> Result<Vec<Self>, Error> {
-        let (project, discovery) = (&environment.project, environment.installer.discovery());
+        let (project, discovery) = (&environment.project, environment.discovery());
         let rules: Vec<_> = deciders(project)
             .into_iter()
             .flat_map(|(_, _, rules)| rules)

@@ -4,15 +4,12 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::guest;
 use crate::{
+    cluster::isolation::Visibility,
     environment::Environment,
     host::runtime::lock,
     k8s::object::Fields,
-    project::{
-        scenario::{Action, Outcome, Verb},
-        source::Place,
-    },
+    project::scenario::{Action, Outcome, Verb},
     runner::{Located, StepError, heading, request},
     transcript::Record,
 };
@@ -34,7 +31,12 @@ impl Exchange<'_> {
     pub async fn send(&self, current: Option<Value>) -> Result<Record, StepError> {
         let (environment, action, located) = (self.environment, self.action, self.located);
         let sent = self.body(current)?;
-        let request = request::build(action, located, &sent, &guest::field_manager(environment));
+        let request = request::build(
+            action,
+            located,
+            &sent,
+            &environment.isolation.field_manager(),
+        );
 
         let recording = environment.tap.record(action.fault.clone());
         let start = Instant::now();
@@ -51,7 +53,7 @@ impl Exchange<'_> {
             options: heading::options(action, located, self.own_namespace),
             warnings: reply.warnings,
             sent,
-            is_tapped: !environment.project.config.is_deployed(),
+            is_tapped: environment.isolation.visibility() == Visibility::Full,
             duration: start.elapsed(),
             ..Record::default()
         };
@@ -88,8 +90,7 @@ impl Exchange<'_> {
     fn body(&self, current: Option<Value>) -> Result<Value, StepError> {
         let mut body = request::body(self.action, self.located, current)?;
         if self.action.verb != Verb::Patch {
-            let installer = &self.environment.installer;
-            installer.prepare(&mut body, &Place::default(), false)?;
+            self.environment.adapt(&mut body)?;
         }
         // A step beside this one may fail and show the servers' logs at any moment, so the secrets
         // must be known before a server hears them.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::client::{Api, Error, Request},
-    environment::install::Undo,
+    environment::Undo,
     k8s::object::Fields,
     project::scenario::{Action, Verb},
     runner::locate::{Key, Located},
@@ -47,13 +47,13 @@ impl Journal {
         self.covered.contains(&located.key())
     }
 
-    /// Whether the session has made an object of this name, of any kind in the group.
-    pub fn has_made(&self, group: &str, name: &str) -> bool {
-        let mut made = self
-            .changes
+    /// The names of the objects that the session has made, of any kind in the group.
+    pub fn names_made_in(&self, group: &str) -> Vec<&str> {
+        self.changes
             .iter()
-            .filter(|change| change.previous.is_none());
-        made.any(|change| change.resource.group == group && change.name == name)
+            .filter(|change| change.previous.is_none() && change.resource.group == group)
+            .map(|change| change.name.as_str())
+            .collect()
     }
 
     /// Hands over all that is to be undone.

@@ -21,7 +21,7 @@ pub async fn create(
     template: &NamespaceTemplate,
 ) -> Result<(Located, Value), StepError> {
     let name = fresh_name(&environment.id);
-    let mut metadata = json!({"name": name, "labels": environment.installer.scenario_labels()});
+    let mut metadata = json!({"name": name, "labels": environment.isolation.scenario_labels()});
     json_patch::merge(&mut metadata, &json!(environment.project.config.namespace));
     json_patch::merge(&mut metadata, &json!(template));
     Bindings::new(&name).fill_value(&mut metadata);
@@ -34,7 +34,7 @@ pub async fn create(
         return Err(StepError::Mistake(message));
     }
     let stored = reply.ok()?;
-    let resource = environment.installer.discovery().of(&stored);
+    let resource = environment.discovery().of(&stored);
     let located = Located {
         resource: resource.map_err(StepError::Mistake)?,
         namespace: String::new(),

@@ -27,9 +27,8 @@ pub async fn keep(environment: &Environment) -> Result<(), Error> {
         };
         for namespace in environment.api().call(request).await?.items("/items") {
             if served_uids.insert(namespace.text("/metadata/uid").to_owned()) {
-                environment
-                    .installer
-                    .ensure_default_account(namespace.name())
+                crate::environment::account::Account::default_in(namespace.name())
+                    .ensure(environment.api())
                     .await?;
             }
         }
