@@ -3,3 +3,4 @@
 pub(crate) mod audit;
 pub(crate) mod finding;
 pub(crate) mod fuzz;
+mod generator;
