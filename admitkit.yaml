@@ -14,5 +14,11 @@ webhooks:
     ready: "http://127.0.0.1:{port:health}/readyz"
     serviceAccount: admitkit-system/admitkit-webhook
     replicas: 2
+audit:
+  waive:
+    - check: create-update
+      reason: >-
+        The originals check these rules on create only, and their controllers rely on that;
+        docs/rules.md lists each.
 mask:
   - {kind: LoadBalancer, path: /spec/tunnel-key}

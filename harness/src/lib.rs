@@ -41,8 +41,6 @@ mod transcript;
 #[doc(hidden)]
 pub mod cli;
 
-#[cfg(feature = "cli")]
-use findings::{audit, finding};
 use {
     cluster::client as api,
     hooks::{server as webhook, tap},

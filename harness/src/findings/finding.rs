@@ -1,205 +1,156 @@
-//! What the audit and the fuzzer find, and the smallest scenario that shows it.
+//! A bug that the audit or the fuzzer found, and how it is reported.
 
-mod pointer;
-mod replay;
-mod shrink;
-
-use std::{fs, path::Path};
-
-use serde_json::{Value, json};
-
-pub(crate) use self::{
-    pointer::{edited, excerpt, nodes},
-    replay::{replay, second_pass, step_expecting_unchanged},
-    shrink::minimise,
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
 };
+
+use super::{installed, portable::without_secrets};
 use crate::{
-    environment::Error,
-    event::{Case, Status},
-    input::{Place, shown},
-    object::Fields,
-    project::Project,
-    runner::{self, Session, StepError},
-    scenario::{Action, Expect, NAMESPACE, Patch, Scenario, Step, Subject},
-    transcript::{Call, Record, Redactor, Verdict},
+    environment::Environment,
+    project::{
+        scenario::Scenario,
+        source::{Place, shown},
+    },
+    runner::event::{Case, Status},
 };
 
+/// How many culprits a finding's title names, before it only counts them.
+const NAMED_CULPRITS: usize = 2;
+/// Hooks' names may be 253 characters long, which with a check's name is too long for a file.
+const LONGEST_STEM: usize = 120;
+
+/// One cause of trouble, with all the hooks and policies that have it.
 pub(crate) struct Finding {
     /// The check, or the kind of failure.
     pub name: String,
-    /// The hook, policy or webhook that is at fault.
-    pub culprit: String,
-    /// What would happen in production, and how to fix it.
-    pub explanation: &'static str,
-    /// What was seen.
+    /// The hooks, policies or servers that are at fault. The reproducer is for the first.
+    pub culprits: Vec<String>,
+    pub severity: Severity,
+    pub explanation: Explanation,
+    /// What was seen, already redacted.
     pub evidence: String,
-    pub is_advice: bool,
+    /// The step that led to it, which is pointed at if the culprit is declared in no file.
+    pub seen_at: Option<Place>,
+    /// A scenario that was seen to fail by this bug. Its secrets are hidden when it is written.
     pub reproducer: Option<Scenario>,
 }
 
+/// Whether a finding fails the run. The graver comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Severity {
+    Fault,
+    /// It may well be meant, or needs an unlikely state.
+    Advice,
+}
+
+/// What a kind of bug means to its author. Both parts are whole sentences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Explanation {
+    /// What would happen in production.
+    pub consequence: &'static str,
+    pub fix: &'static str,
+}
+
 impl Finding {
-    /// Writes the reproducer into `folder`, under a name that no other file has.
-    pub fn into_case(self, project: &Project, folder: &Path) -> Case {
-        let is_culprit = |hook: &&crate::manifest::Hook| hook.name == self.culprit;
-        let place = project
-            .hooks
-            .iter()
-            .find(is_culprit)
-            .map_or(Place::named(project.config.place.file()), |hook| {
-                hook.place.clone()
-            });
-        let mut problem = place.problem(format_args!("{}\n{}", self.explanation, self.evidence));
-        if let Some(mut scenario) = self.reproducer {
-            let plain = scenario.to_yaml();
-            scenario
-                .all_steps_mut()
-                .for_each(|step| hide_secrets(project, step));
-            let proviso = if scenario.to_yaml() == plain {
-                ""
-            } else {
-                ", unless it needs a value that is now `redacted`"
-            };
-            scenario.description = format!("{}, {}. {}", self.name, self.culprit, self.explanation);
-            let stem = format!("{}-{}", self.name, self.culprit)
-                .replace(|c: char| !c.is_alphanumeric(), "-");
-            problem = match write(folder, &stem, &scenario.to_yaml()) {
-                Ok(file) => problem.help(format_args!(
-                    "{} reproduces it{proviso}; move it among your scenarios",
-                    shown(&file)
-                )),
-                Err(error) => problem.help(format_args!(
-                    "cannot write a scenario for it into {}: {error}",
-                    shown(folder)
-                )),
-            };
+    /// The finding as a case of the report. Its reproducer is written into `folder`.
+    pub fn into_case(self, environment: &Environment, folder: &Path) -> Case {
+        let Explanation { consequence, fix } = self.explanation;
+        let mut message = vec![format!("{consequence} {fix}"), self.evidence.clone()];
+        if self.culprits.len() > NAMED_CULPRITS {
+            message.push(format!("It concerns {}.", self.culprits.join(", ")));
+        }
+        let mut problem = self.place(environment).problem(message.join("\n"));
+        if let Some(scenario) = &self.reproducer {
+            problem = problem.help(self.save(scenario, environment, folder));
         }
         Case {
-            id: format!("{}: {}", self.name, self.culprit),
+            id: self.title(),
             file: problem.file.clone(),
-            status: if self.is_advice {
-                Status::Advice
-            } else {
-                Status::Failed
+            status: match self.severity {
+                Severity::Fault => Status::Failed,
+                Severity::Advice => Status::Advice,
             },
             failure: Some(problem),
             ..Case::default()
         }
     }
-}
 
-/// A reproducer has to run, so a Secret's data and masked text get harmless values in place of a mask.
-fn hide_secrets(project: &Project, Step { action, expect, .. }: &mut Step) {
-    // A reference does not always spell out its kind, so then every kind's masks apply.
-    let kind = action.object().map(|object| object.kind().to_owned());
-    let redactor = Redactor::new(&project.config.mask);
-    let object = if let Subject::Object(object) = &mut action.subject {
-        Some(object)
-    } else {
-        None
-    };
-    for value in object.into_iter().chain(&mut expect.object) {
-        redactor.disguise(value, kind.as_deref());
+    fn first_culprit(&self) -> &str {
+        self.culprits.first().map_or("", String::as_str)
     }
-    match &mut action.patch {
-        Some(Patch::Merge(patch) | Patch::Strategic(patch)) => redactor.disguise(patch, None),
-        Some(Patch::Json(Value::Array(operations))) => {
-            for operation in operations
-                .iter_mut()
-                .filter(|operation| operation.get("value").is_some())
-            {
-                let path = operation.text("/path").to_owned();
-                let nest = |inner, key: &str| json!({crate::object::unescape(key): inner});
-                let mut whole = path
-                    .rsplit('/')
-                    .filter(|key| !key.is_empty())
-                    .fold(operation["value"].take(), nest);
-                redactor.disguise(&mut whole, None);
-                operation["value"] = whole.pointer(&path).cloned().unwrap_or("redacted".into());
+
+    fn title(&self) -> String {
+        let (name, count) = (&self.name, self.culprits.len());
+        if count > NAMED_CULPRITS {
+            format!("{name}: {} and {} more", self.first_culprit(), count - 1)
+        } else {
+            format!("{name}: {}", self.culprits.join(" and "))
+        }
+    }
+
+    /// The most telling place that an editor can open. A line of a command's output is none.
+    fn place(&self, environment: &Environment) -> Place {
+        let declared = installed::declaration(environment, self.first_culprit());
+        declared
+            .into_iter()
+            .chain(self.seen_at.clone())
+            .find(|place| Path::new(place.file()).is_file())
+            .unwrap_or_else(|| environment.project.config.place.at("manifests"))
+    }
+
+    /// Writes the reproducer, and gives the sentence that tells the user of it.
+    fn save(&self, scenario: &Scenario, environment: &Environment, folder: &Path) -> String {
+        let mut hidden = without_secrets(environment, scenario);
+        let proviso = if hidden.to_yaml() == scenario.to_yaml() {
+            ""
+        } else {
+            ", unless it needs a value that is now `redacted`"
+        };
+        let (name, culprit) = (&self.name, self.first_culprit());
+        let Explanation { consequence, fix } = self.explanation;
+        hidden.description = format!("{name}, {culprit}. {consequence} {fix}");
+        match write_new(folder, &format!("{name}-{culprit}"), &hidden.to_yaml()) {
+            Ok(file) => {
+                let file = shown(&file);
+                format!("{file} reproduces it{proviso}; move it among your scenarios")
+            }
+            Err(error) => {
+                let folder = shown(folder);
+                format!("cannot write a scenario for it into {folder}: {error}")
             }
         }
-        _ => {}
     }
 }
 
-fn write(folder: &Path, stem: &str, text: &str) -> std::io::Result<std::path::PathBuf> {
+/// Writes `text` under a name like `title`. A file with other contents, which the user may have
+/// edited, is never replaced.
+fn write_new(folder: &Path, title: &str, text: &str) -> io::Result<PathBuf> {
     fs::create_dir_all(folder)?;
-    let names = std::iter::once(format!("{stem}.yaml"))
-        .chain((2..).map(|number| format!("{stem}-{number}.yaml")));
-    let mut files = names.map(|name| folder.join(name));
-    let file = files
-        .find(|file| !file.exists() || fs::read_to_string(file).is_ok_and(|held| held == text))
-        .unwrap_or_default();
-    fs::write(&file, text).map(|()| file)
-}
-
-/// A scenario's `given` and first `count` steps, and then `steps`.
-pub(crate) fn continued(
-    scenario: &Scenario,
-    count: usize,
-    steps: impl IntoIterator<Item = Step>,
-) -> Scenario {
-    Scenario {
-        steps: scenario.steps[..count]
-            .iter()
-            .cloned()
-            .chain(steps)
-            .collect(),
-        ..scenario.clone()
+    let mut stem = title.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    stem.truncate(LONGEST_STEM);
+    let mut file = folder.join(format!("{stem}.yaml"));
+    let mut number = 1;
+    while file.exists() && fs::read(&file)? != text.as_bytes() {
+        number += 1;
+        file = folder.join(format!("{stem}-{number}.yaml"));
     }
+    fs::write(&file, text)?;
+    Ok(file)
 }
 
-pub(crate) fn expecting(action: Action, expect: Expect) -> Step {
-    Step {
-        action,
-        expect,
-        ..Step::default()
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The first call that broke without being asked to, and why.
-pub(crate) fn breakage(record: &Record) -> Option<(&Call, String)> {
-    record
-        .calls()
-        .filter(|call| !call.injected)
-        .find_map(|call| match &call.verdict {
-            Verdict::Broke { cause, detail, .. } if detail.is_empty() => {
-                Some((call, cause.clone()))
-            }
-            Verdict::Broke { cause, detail, .. } => Some((call, format!("{cause} ({detail})"))),
-            _ => None,
-        })
-}
-
-/// An object that a hook was sent, fit to stand in a scenario.
-pub(crate) fn portable(object: &Value, session: &Session) -> Value {
-    let mut object = object.clone();
-    crate::object::strip_server_metadata(&mut object);
-    crate::object::rewrite(&mut object, &|text, _| {
-        text.contains(&session.namespace)
-            .then(|| text.replace(&session.namespace, NAMESPACE))
-    });
-    edited(&object, "/metadata/namespace", None)
-        .filter(|_| object.namespace() == NAMESPACE)
-        .unwrap_or(object)
-}
-
-/// Plays the steps, and says whether each was as expected.
-pub(crate) async fn set_up(
-    session: &mut Session,
-    scenario: &Scenario,
-    count: usize,
-) -> Result<bool, Error> {
-    Ok(runner::play(session, &continued(scenario, count, []))
-        .await?
-        .failure
-        .is_none())
-}
-
-/// None for a request that cannot be made.
-pub(crate) fn skip_if_invalid<T>(result: Result<T, StepError>) -> Result<Option<T>, Error> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(StepError::Mistake(_)) => Ok(None),
-        Err(StepError::Environment(error)) => Err(error),
+    #[test]
+    fn a_reproducer_stays_in_its_folder_and_replaces_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let names: Vec<_> = ["one", "two", "one"]
+            .into_iter()
+            .map(|text| write_new(folder.path(), "a-../b", text).unwrap())
+            .collect();
+        let expected = ["a----b.yaml", "a----b-2.yaml", "a----b.yaml"];
+        assert_eq!(names, expected.map(|name| folder.path().join(name)));
     }
 }

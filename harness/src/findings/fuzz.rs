@@ -15,17 +15,19 @@ use serde_json::Value;
 use self::generator::Generator;
 pub(crate) use self::target::Target;
 use crate::{
-    audit,
-    config::Check,
     environment::{Environment, Error},
-    finding::{
-        self, Finding, breakage, continued, expecting, second_pass, set_up, skip_if_invalid,
-        step_expecting_unchanged,
+    findings::{
+        edit::generalised,
+        finding::{Explanation, Finding, Severity},
+        probe::unless_impossible as skip_if_invalid,
+        reproducer::Reproducer,
+        second_pass::{NOT_IDEMPOTENT, SecondChange, second_pass},
+        shrink::minimise,
+        steps::expecting,
     },
-    object::Fields,
     runner::{self, Session},
     scenario::{Action, Expect, Outcome, Scenario, Step, Subject, Verb},
-    transcript::{Record, Verdict},
+    transcript::{Call, Record, Verdict},
 };
 
 const BATCH: usize = 500;
@@ -35,12 +37,21 @@ const CONCURRENT_CASES: usize = 16;
 /// When a webhook dies, the calls beside the culprit break too, so several with one symptom are kept.
 const CANDIDATES_EACH: usize = 2 * CONCURRENT_CASES;
 
-const BROKEN: &str = "A valid object makes the hook's call fail, so the request fails, or with failurePolicy Ignore goes \
-                      through unchecked. Handle this input, and answer with a verdict.";
-const PROTOCOL: &str = "A valid object gets an answer that the API server cannot use, so the request fails. Patch only \
-                        paths that exist in this object, and answer as the protocol demands.";
-const MADE_INVALID: &str = "The hook's change turns a valid object into one that the API server refuses, with an error \
-                            about fields that the user never wrote. Check what you copy, or refuse with your own message.";
+const BROKEN: Explanation = Explanation {
+    consequence: "A valid object makes the hook's call fail, so the request fails, or with \
+                  failurePolicy Ignore goes through unchecked.",
+    fix: "Handle this input, and answer with a verdict.",
+};
+const PROTOCOL: Explanation = Explanation {
+    consequence: "A valid object gets an answer that the API server cannot use, so the request \
+                  fails.",
+    fix: "Patch only paths that exist in this object, and answer as the protocol demands.",
+};
+const MADE_INVALID: Explanation = Explanation {
+    consequence: "The hook's change turns a valid object into one that the API server refuses, \
+                  with an error about fields that the user never wrote.",
+    fix: "Check what you copy, or refuse with your own message.",
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tally {
@@ -65,7 +76,7 @@ type Symptom = (&'static str, String, String);
 
 struct Failure {
     symptom: Symptom,
-    explanation: &'static str,
+    explanation: Explanation,
     step: Step,
 }
 
@@ -165,7 +176,7 @@ impl Fuzzer {
                 let failure = examine(session, action, current, &record)
                     .await?
                     .map(|failure| {
-                        let mut scenario = continued(context, 0, [failure.step.clone()]);
+                        let mut scenario = continued(context, 0, []);
                         scenario.given.extend(stored.map(|(store, _)| Step {
                             action: store.clone(),
                             ..Step::default()
@@ -206,7 +217,7 @@ impl Fuzzer {
             Failure {
                 symptom,
                 explanation,
-                ..
+                step,
             },
             scenario,
         ) in failures
@@ -215,22 +226,24 @@ impl Fuzzer {
             *tried += 1;
             let (name, culprit, evidence) = symptom;
             let is_same = |known: &Finding| {
-                known.name == name && known.culprit == culprit && known.evidence == evidence
+                known.name == name && known.culprits[0] == culprit && known.evidence == evidence
             };
             if self.findings.iter().any(|(_, known)| is_same(known)) || *tried > CANDIDATES_EACH {
                 continue;
             }
-            let Some(reproducer) = finding::minimise(environment, scenario, 1).await? else {
+            let reproducer = Reproducer::new(scenario, vec![step]);
+            let Some(reproducer) = minimise(environment, reproducer).await? else {
                 continue;
             };
             self.findings.push((
                 index,
                 Finding {
                     name: name.to_owned(),
-                    culprit,
+                    culprits: vec![culprit],
+                    seen_at: None,
                     explanation,
                     evidence,
-                    is_advice: false,
+                    severity: Severity::Fault,
                     reproducer: Some(reproducer),
                 },
             ));
@@ -311,33 +324,56 @@ async fn examine(
             step: expecting(action, Expect::default()),
         }));
     }
-    for call in record
-        .calls()
-        .filter(|_| record.outcome == Outcome::Allowed)
-    {
-        if let Some((again, pointer)) = second_pass(session, call).await {
-            let general: Vec<_> = pointer
-                .split('/')
-                .map(|key| {
-                    if key.parse::<usize>().is_ok() {
-                        "*"
-                    } else {
-                        key
-                    }
-                })
-                .collect();
+    if record.outcome != Outcome::Allowed {
+        return Ok(None);
+    }
+    for (mutator, _) in record.mutations() {
+        if let Some(SecondChange { pointer, step }) = second_pass(session, &action, mutator).await?
+        {
             let evidence = format!(
-                "For a {}, a second pass changes {}.",
-                again.object().kind(),
-                general.join("/")
+                "For a {kind}, a second pass changes {}.",
+                generalised(&pointer)
             );
-            let step = step_expecting_unchanged(session, &action, &again, &pointer);
             return Ok(Some(Failure {
-                symptom: ("idempotence", call.hook.clone(), evidence),
-                explanation: audit::explanation(Check::Idempotence, false),
+                symptom: ("idempotence", mutator.by().to_owned(), evidence),
+                explanation: NOT_IDEMPOTENT,
                 step,
             }));
         }
     }
     Ok(None)
+}
+
+/// A scenario's `given` and first `count` steps, and then `steps`.
+fn continued(scenario: &Scenario, count: usize, steps: impl IntoIterator<Item = Step>) -> Scenario {
+    Scenario {
+        steps: scenario.steps[..count]
+            .iter()
+            .cloned()
+            .chain(steps)
+            .collect(),
+        ..scenario.clone()
+    }
+}
+
+/// The first call that broke without being asked to, and why.
+fn breakage(record: &Record) -> Option<(&Call, String)> {
+    record
+        .calls()
+        .filter(|call| !call.injected)
+        .find_map(|call| match &call.verdict {
+            Verdict::Broke { cause, detail, .. } if detail.is_empty() => {
+                Some((call, cause.clone()))
+            }
+            Verdict::Broke { cause, detail, .. } => Some((call, format!("{cause} ({detail})"))),
+            _ => None,
+        })
+}
+
+/// Plays the steps, and says whether each was as expected.
+async fn set_up(session: &mut Session, scenario: &Scenario, count: usize) -> Result<bool, Error> {
+    Ok(runner::play(session, &continued(scenario, count, []))
+        .await?
+        .failure
+        .is_none())
 }

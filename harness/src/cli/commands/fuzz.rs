@@ -141,7 +141,7 @@ impl Work for Fuzzing {
             let clean = found.is_empty().then_some(summary);
             let cases = found
                 .into_iter()
-                .map(|(_, finding)| finding.into_case(project, &self.out))
+                .map(|(_, finding)| finding.into_case(environment, &self.out))
                 .chain(clean);
             cases.for_each(|case| _ = events.send(Event::Finished(case)));
         }

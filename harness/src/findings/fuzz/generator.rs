@@ -8,7 +8,7 @@ use super::{
     values::{Values, name},
 };
 use crate::{
-    finding::nodes,
+    findings::edit::nodes,
     object::Fields,
     scenario::{Action, Subject, Verb},
 };

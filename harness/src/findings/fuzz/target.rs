@@ -8,7 +8,7 @@ use crate::{
     api::{Reply, Request, Resource},
     coverage::deciders,
     environment::{Environment, Error},
-    finding::continued,
+    findings::fuzz::continued,
     manifest::Rule,
     object::Fields,
     scenario::{Scenario, Verb},

@@ -1,7 +1,7 @@
 //! The config's `audit` key: the findings that a project accepts.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::project::source::{Place, Problems};
 
@@ -18,31 +18,11 @@ pub(crate) struct Audit {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Waiver {
     /// The check's name.
-    pub check: Check,
-    /// Only this hook's findings; by default, every hook's.
+    pub check: String,
+    /// Only the findings of this hook or policy; by default, everyone's.
     pub hook: Option<String>,
     /// Why it is accepted.
     pub reason: String,
-}
-
-/// A check of `admitkit audit`.
-// SHIM: goes when `Waiver::check` is text that findings/ validates.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Check {
-    Protocol,
-    Idempotence,
-    UnknownFields,
-    MissingParent,
-    GenerateName,
-    Delete,
-    Finalizer,
-    DryRun,
-    ScaleBypass,
-    CertReload,
-    SelfLockout,
 }
 
 impl Audit {

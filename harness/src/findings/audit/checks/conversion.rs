@@ -1,0 +1,300 @@
+//! `conversion`: an object should come back whole from each of its kind's versions.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::{
+    environment::Error,
+    findings::{
+        audit::{
+            check::{Check, Description},
+            lab::Lab,
+            sample::{Origin, Sample, named},
+            sighting::Sighting,
+            trial::Trial,
+        },
+        edit::{excerpt, generalised, is_within, merged, nodes},
+        finding::Explanation,
+        installed,
+        steps::{allowed, create, past_hooks, resulting_in},
+    },
+    k8s::{object::Fields, resource::Resource},
+    project::scenario::{Action, Outcome, Patch, Scenario, Verb},
+    transcript::Record,
+};
+
+/// How many objects are generated for each version.
+const GENERATED: usize = 24;
+
+const FAILS: Explanation = Explanation {
+    consequence: "An object that was admitted cannot be converted. One such object fails every list \
+                  and watch in that version, which stops controllers and the garbage collector.",
+    fix: "Convert every object that the schema allows, optional fields absent too.",
+};
+
+pub struct Conversion;
+
+/// The served versions of one kind, as seen from one of them.
+struct Trip<'a> {
+    home: &'a Resource,
+    versions: &'a [Arc<Resource>],
+}
+
+#[async_trait(?Send)]
+impl Check for Conversion {
+    fn description(&self) -> &'static Description {
+        &Description {
+            name: "conversion",
+            method: "Writes the scenarios' objects and generated ones in each served version, \
+                     reads and writes them through each other version, and reads them back. \
+                     Reports a failed conversion, and anything lost or changed. A quantity or \
+                     duration that is only spelled differently is advice.",
+            needs: "a CRD with a conversion webhook and two served versions",
+            explanation: Explanation {
+                consequence: "A field does not survive the way through another version, so any \
+                              client of that version, or storage itself, silently destroys it.",
+                fix: "Convert every field in both directions, and keep in an annotation what the \
+                      other version has no place for.",
+            },
+        }
+    }
+
+    async fn after_scenarios(
+        &mut self,
+        lab: &mut Lab<'_>,
+        samples: &[Sample],
+    ) -> Result<(), Error> {
+        for versions in installed::converted_kinds(lab.environment) {
+            let of_kind: Vec<_> = (samples.iter())
+                .filter(|sample| sample.resource.full_name() == versions[0].full_name())
+                .filter_map(|sample| Some((sample, sample.created(Outcome::Allowed)?)))
+                .collect();
+            for home in &versions {
+                let trip = Trip {
+                    home,
+                    versions: &versions,
+                };
+                let mut examples = Vec::new();
+                for (sample, object) in &of_kind {
+                    if sample.resource.version == home.version && lab.is_due(shape(object), 1) {
+                        let write = sample.creating(named(object));
+                        lab.experiment(sample, async |trial| trip.make(trial, &write).await)
+                            .await?;
+                        examples.push((*object).clone());
+                    }
+                }
+                // A scenario's setting lets generated objects past the hooks' first lookups.
+                let origin = match of_kind.first() {
+                    Some((sample, _)) => sample.origin.clone(),
+                    None => Origin::after_all(Scenario::default()),
+                };
+                trip.make_with_generated(lab, origin, examples).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Trip<'_> {
+    async fn make_with_generated(
+        &self,
+        lab: &mut Lab<'_>,
+        mut origin: Origin,
+        examples: Vec<Value>,
+    ) -> Result<(), Error> {
+        let objects = examples; // SHIM: goes when the fuzzer's generator can be asked.
+        let writes: Vec<_> = (objects.iter().enumerate())
+            .map(|(number, object)| {
+                let name = json!({"metadata": {"name": format!("audit-{number}")}});
+                create(merged(object, &name))
+            })
+            .collect();
+        let Some(first) = writes.first() else {
+            return Ok(());
+        };
+        origin.title = format!("a generated {}", self.home.kind);
+        lab.experiment_at(&origin, first, async |trial| {
+            for write in &writes {
+                trial.start_over();
+                self.make(trial, write).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn make(&self, trial: &mut Trial<'_, '_>, write: &Action) -> Result<(), Error> {
+        let written = write.object().cloned().unwrap_or_default();
+        let home = &self.home.version;
+        // What the hooks deny, or fail on, is never stored and so never converted.
+        let Some(record) = trial.lead_up(write.clone()).await? else {
+            return Ok(());
+        };
+        trial.count();
+        let stored = trial
+            .probe
+            .portable(record.object.as_ref().unwrap_or(&Value::Null));
+        let read = Action {
+            verb: Verb::Get,
+            ..trial.probe.by_name(write)
+        };
+        // The answer has been to the stored version and back, but mutators may have acted as well.
+        if record.mutations().next().is_none()
+            && self.report_loss(
+                trial,
+                &read,
+                &written,
+                &stored,
+                &format!("written in {home}"),
+            )
+        {
+            return Ok(());
+        }
+        for other in self.versions.iter().filter(|other| other.version != *home) {
+            let way = format!("written in {home} and updated in {}", other.version);
+            let update = past_hooks(Action {
+                verb: Verb::Update,
+                patch: Some(Patch::Merge(
+                    json!({"metadata": {"labels": {"via": other.version}}}),
+                )),
+                api_version: Some(other.api_version()),
+                ..read.clone()
+            });
+            let look = Action {
+                api_version: Some(other.api_version()),
+                ..read.clone()
+            };
+            if !self.succeeds(trial, &look, &way).await?
+                || !self.succeeds(trial, &update, &way).await?
+            {
+                return Ok(());
+            }
+            trial.lead_up(update).await?;
+            let back = trial
+                .probe
+                .send(&read)
+                .await?
+                .and_then(|record| record.object);
+            let Some(back) = back.map(|object| trial.probe.portable(&object)) else {
+                return Ok(());
+            };
+            let mut expected = stored.clone();
+            // The label is the update's own, and annotations are where converters keep things.
+            expected["metadata"] = written["metadata"].clone();
+            if self.report_loss(trial, &read, &expected, &back, &way) {
+                return Ok(());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a dry run of the request is allowed. If conversion is why it is not, says so.
+    async fn succeeds(
+        &self,
+        trial: &mut Trial<'_, '_>,
+        request: &Action,
+        way: &str,
+    ) -> Result<bool, Error> {
+        let Some(record) = trial.probe.dry_run(request).await? else {
+            return Ok(false);
+        };
+        if record.outcome == Outcome::Allowed {
+            return Ok(true);
+        }
+        if !record.is_unrelated_refusal() || record.code == 500 {
+            let Record { message, .. } = record;
+            let evidence = format!("When the object of {} is {way}: {message}", trial.title());
+            let sighting = Sighting::new(&self.home.full_name(), evidence).explained_by(FAILS);
+            trial.report(sighting.shown_by([allowed(request.clone())]));
+        }
+        Ok(false)
+    }
+
+    /// Reports each field of `expected` that `actual` lacks or has changed, and says if there is one.
+    fn report_loss(
+        &self,
+        trial: &mut Trial,
+        read: &Action,
+        expected: &Value,
+        actual: &Value,
+        way: &str,
+    ) -> bool {
+        let losses = losses(expected, actual);
+        for (pointer, was) in &losses {
+            let now = actual.pointer(pointer);
+            let fate = now.map_or("is lost".to_owned(), |now| format!("becomes {now}"));
+            let title = trial.title();
+            let evidence =
+                format!("When the object of {title} is {way}, {was} at {pointer} {fate}.");
+            // Cutting an item out of a list would move the field.
+            let general = generalised(pointer);
+            let outside_lists = general.split("/*").next().unwrap_or_default();
+            let step = resulting_in(read.clone(), excerpt(expected, outside_lists));
+            let mut sighting = Sighting::new(&self.home.full_name(), evidence)
+                .shown_by([step])
+                .keeping(outside_lists);
+            if now.is_some_and(|now| is_measure(was) && is_measure(now)) {
+                sighting = sighting.advice();
+            }
+            sighting.symptom = Some(general);
+            trial.report(sighting);
+        }
+        !losses.is_empty()
+    }
+}
+
+/// The scalars of `expected` that `actual` does not have. Go cannot tell a zero from no value.
+fn losses<'a>(expected: &'a Value, actual: &Value) -> Vec<(String, &'a Value)> {
+    let mut losses = nodes(expected);
+    losses.retain(|(pointer, value)| {
+        let is_users = if is_within(pointer, "/metadata") {
+            is_within(pointer, "/metadata/labels") || is_within(pointer, "/metadata/annotations")
+        } else {
+            !is_within(pointer, "/status")
+        };
+        let is_scalar = value.is_string() || value.is_number() || value.is_boolean();
+        let is_zero = [json!(0), json!(false), json!("")].contains(value);
+        let is_kept = actual.pointer(pointer).map_or(is_zero, |now| {
+            now == *value || (now.is_f64() != value.is_f64() && now.as_f64() == value.as_f64())
+        });
+        is_users && is_scalar && !is_kept
+    });
+    losses
+}
+
+/// Whether it could be a quantity, a duration or a time, which Go rewrites in its own spelling.
+fn is_measure(value: &Value) -> bool {
+    value
+        .text("")
+        .starts_with(|letter: char| letter.is_ascii_digit())
+}
+
+/// Equal for objects that have the same fields.
+fn shape(object: &Value) -> String {
+    let pointers = nodes(object)
+        .into_iter()
+        .map(|(pointer, _)| generalised(&pointer));
+    json!([
+        object.api_version(),
+        object.kind(),
+        pointers.collect::<BTreeSet<_>>()
+    ])
+    .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_zero_is_no_loss_but_an_overwritten_one_is() {
+        let expected = json!({"spec": {"a": 0, "b": false, "c": "text", "d": [1]}, "status": 1});
+        let actual = json!({"spec": {"b": true, "d": [1], "new": 1}});
+        let lost = losses(&expected, &actual)
+            .into_iter()
+            .map(|(pointer, _)| pointer);
+        assert_eq!(lost.collect::<Vec<_>>(), ["/spec/b", "/spec/c"]);
+    }
+}

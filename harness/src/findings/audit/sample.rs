@@ -1,0 +1,276 @@
+//! A scenario's request that the checks start from, and the state that it was written for.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::{Value, json};
+
+use crate::{
+    findings::{
+        edit::{self, differences, generalised},
+        installed,
+        probe::Probe,
+        trouble::gist,
+    },
+    k8s::{object::Fields, operation::Operation, resource::Resource},
+    project::{
+        config::serde_name,
+        scenario::{Action, Outcome, Patch, Scenario, Step, Subject, Verb},
+        source::Place,
+    },
+    transcript::Record,
+};
+
+/// The name that an object gets if it has only `generateName`, and has to be found again.
+const STAND_IN_NAME: &str = "audit";
+/// The finalizer by which experiments hold an object in deletion.
+pub(super) const FINALIZER: &str = "admitkit.test/audit";
+
+/// A point in a scenario.
+#[derive(Clone)]
+pub(super) struct Origin {
+    pub scenario: Arc<Scenario>,
+    /// How many of its steps come before this point.
+    played: usize,
+    /// How evidence names the request that is varied here.
+    pub title: String,
+    /// Where that request is written.
+    pub place: Option<Place>,
+}
+
+/// A scenario's request, and how it ended.
+pub(super) struct Sample {
+    pub origin: Origin,
+    pub action: Action,
+    pub resource: Arc<Resource>,
+    pub outcome: Outcome,
+    /// Whether it creates an object, by `create` or by `apply`.
+    pub is_create: bool,
+    pub denials: Vec<Denial>,
+    /// The fields that mutators change, with `*` for indexes.
+    pub changed: BTreeSet<String>,
+    /// The operations on its kind that some hook or policy matches.
+    checked: Vec<Operation>,
+    /// A request that names its object, in the same namespace and version and by the same user.
+    handle: Action,
+}
+
+/// One hook's or policy's refusal of a sample.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Denial {
+    pub by: String,
+    /// Stands for the rule, since that is all that a refusal tells of it.
+    pub gist: String,
+}
+
+impl Origin {
+    /// The point just before the step with this index.
+    pub fn before(scenario: &Arc<Scenario>, index: usize) -> Self {
+        Self {
+            scenario: scenario.clone(),
+            played: index,
+            title: scenario.id.clone(),
+            place: scenario.steps.get(index).map(|step| step.place.clone()),
+        }
+    }
+
+    /// The end of a scenario that a check has made up.
+    pub fn after_all(scenario: Scenario) -> Self {
+        let count = scenario.steps.len();
+        Self::before(&Arc::new(scenario), count)
+    }
+
+    /// The same request, after another setting.
+    pub fn in_setting(&self, setting: Scenario) -> Self {
+        Self {
+            played: setting.steps.len(),
+            scenario: Arc::new(setting),
+            ..self.clone()
+        }
+    }
+
+    /// The point just after this one's step.
+    pub fn after(&self) -> Self {
+        Self {
+            played: self.played + 1,
+            ..self.clone()
+        }
+    }
+
+    /// The givens and the steps that come before this point.
+    pub fn earlier_steps(&self) -> impl Iterator<Item = &Step> {
+        self.scenario
+            .all_steps()
+            .take(self.scenario.given.len() + self.played)
+    }
+
+    /// A scenario of its own, which leads to this point.
+    pub fn setting(&self) -> Scenario {
+        let scenario = &*self.scenario;
+        Scenario {
+            namespace: scenario.namespace.clone(),
+            serial: scenario.serial,
+            profile: scenario.profile.clone(),
+            policies: scenario.policies.clone(),
+            given: scenario.given.clone(),
+            steps: scenario.steps[..self.played].to_vec(),
+            place: scenario.place.clone(),
+            ..Scenario::default()
+        }
+    }
+
+    /// Equal for scenarios in which the same hooks and policies are likely to be asked.
+    pub fn scope(&self) -> String {
+        let scenario = &*self.scenario;
+        let own_policies = scenario.objects().filter(|object| object.is_policy());
+        let own_policies: Vec<_> = own_policies.map(Fields::name).collect();
+        json!([
+            scenario.namespace,
+            scenario.profile,
+            scenario.policies,
+            own_policies
+        ])
+        .to_string()
+    }
+}
+
+impl Sample {
+    /// None if the request is about nothing that the cluster serves.
+    pub fn new(probe: &Probe, origin: Origin, action: &Action, record: &Record) -> Option<Self> {
+        let resource = probe.resource(action)?;
+        let request = format!("{} {}", serde_name(action.verb), record.subject);
+        let title = format!("`{}` of {}", probe.redact(&request), origin.scenario.id);
+        let denials = record.objectors().filter_map(|objector| {
+            Some(Denial {
+                by: objector.by().to_owned(),
+                gist: gist(&probe.redact(objector.denial()?.1)),
+            })
+        });
+        let changed = record
+            .mutations()
+            .flat_map(|(_, change)| differences(change.before, change.after));
+        let rules = installed::rules(probe.environment(), &origin.scenario);
+        let checked = Operation::ALL.into_iter().filter(|operation| {
+            let mut rules = rules.iter();
+            rules.any(|rule| rule.matches(*operation, &resource, ""))
+        });
+        let is_new = action.verb == Verb::Create || (action.verb == Verb::Apply && is_new(record));
+        Some(Self {
+            outcome: record.outcome,
+            is_create: is_new && action.subresource.is_none(),
+            denials: denials.collect(),
+            changed: changed.map(|pointer| generalised(&pointer)).collect(),
+            checked: checked.collect(),
+            handle: probe.by_name(action),
+            origin: Origin { title, ..origin },
+            action: action.clone(),
+            resource,
+        })
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.resource.kind
+    }
+
+    /// Whether some hook or policy matches this operation on the kind.
+    pub fn is_checked(&self, operation: Operation) -> bool {
+        self.checked.contains(&operation)
+    }
+
+    /// The object as it is written, if the sample is a create that ended in this way.
+    pub fn created(&self, outcome: Outcome) -> Option<&Value> {
+        let is_wanted = self.is_create && self.outcome == outcome;
+        self.action.object().filter(|_| is_wanted)
+    }
+
+    /// The object, if the sample is a create that admission looked at and allowed.
+    pub fn admitted(&self) -> Option<&Value> {
+        let object = self.created(Outcome::Allowed)?;
+        self.is_checked(Operation::Create).then_some(object)
+    }
+
+    /// Equal for samples that the hooks treated alike.
+    pub fn treatment(&self) -> String {
+        let deniers: Vec<_> = self.denials.iter().map(|denial| &denial.by).collect();
+        json!([
+            self.resource.api_version(),
+            self.kind(),
+            self.changed,
+            deniers
+        ])
+        .to_string()
+    }
+
+    /// The same create, of another object.
+    pub fn creating(&self, object: Value) -> Action {
+        Action {
+            verb: Verb::Create,
+            subject: Subject::Object(object),
+            patch: None,
+            namespace: self.handle.namespace.clone(),
+            dry_run: false,
+            ..self.action.clone()
+        }
+    }
+
+    /// A request about the object with this name or, without one, about its collection.
+    pub fn about(&self, verb: Verb, name: &str) -> Action {
+        let subject = Subject::Named {
+            kind: self.resource.full_name(),
+            name: name.to_owned(),
+        };
+        Action {
+            verb,
+            subject,
+            ..self.handle.clone()
+        }
+    }
+
+    /// A merge patch of the object with this name.
+    pub fn patching(&self, name: &str, patch: Value) -> Action {
+        Action {
+            patch: Some(Patch::Merge(patch)),
+            ..self.about(Verb::Patch, name)
+        }
+    }
+
+    /// The objects that other samples were allowed to create in this kind and version. Those most
+    /// likely to be allowed here as well come first.
+    pub fn allowed_kin<'a>(&self, samples: &'a [Self]) -> Vec<&'a Value> {
+        let own = self.action.object().unwrap_or(&Value::Null);
+        let scope = self.origin.scope();
+        let mut kin: Vec<_> = samples
+            .iter()
+            .filter(|other| other.kind() == self.kind())
+            .filter_map(|other| Some((other, other.created(Outcome::Allowed)?)))
+            .filter(|(_, object)| object.api_version() == own.api_version())
+            .collect();
+        kin.sort_by_cached_key(|(other, object)| {
+            (
+                !Arc::ptr_eq(&other.origin.scenario, &self.origin.scenario),
+                other.origin.scope() != scope,
+                differences(own, object).len(),
+            )
+        });
+        kin.into_iter().map(|(_, object)| object).collect()
+    }
+}
+
+/// Whether an apply made its object, or would have if it had been allowed.
+fn is_new(record: &Record) -> bool {
+    let mut calls = record.calls();
+    record.code == 201 || calls.any(|call| call.old_object().is_null())
+}
+
+/// The object with a name by which later requests can find it.
+pub(super) fn named(object: &Value) -> Value {
+    if object.name().is_empty() {
+        edit::merged(object, &json!({"metadata": {"name": STAND_IN_NAME}}))
+    } else {
+        object.clone()
+    }
+}
+
+/// The object with [`FINALIZER`] beside its own.
+pub(super) fn with_finalizer(object: &Value) -> Value {
+    edit::with_item(object, "/metadata/finalizers", FINALIZER.into()).unwrap_or_default()
+}

@@ -1,0 +1,213 @@
+//! One check at work in one session: it sends variations, and reports what it sees.
+
+use super::{
+    check::Description,
+    ledger::Ledger,
+    sample::{Origin, Sample},
+    sighting::{Grouping, Sighting},
+};
+use crate::{
+    environment::Error,
+    findings::{
+        probe::Probe,
+        steps::{allowed, as_dry_run},
+        trouble::{Nature, Trouble, UNESCAPED_SLASH, gist},
+    },
+    project::scenario::{Action, Outcome, Step, Verb},
+    transcript::Record,
+};
+
+/// Evidence quotes hooks' messages, some of which hold a whole object.
+const LONGEST_EVIDENCE: usize = 600;
+
+pub(super) struct Trial<'a, 'session> {
+    pub probe: &'a mut Probe<'session>,
+    ledger: &'a mut Ledger,
+    check: &'static Description,
+    origin: &'a Origin,
+    /// What the check has stored, changed and deleted here. Its reproducers do the same first.
+    lead_up: Vec<Step>,
+}
+
+/// A request that differs from a scenario's in one respect.
+pub(super) struct Variation {
+    pub action: Action,
+    /// How it differs, as it would follow the request's title: "with /spec/tags absent".
+    pub difference: String,
+    /// A request that is allowed and nearly the same. It keeps shrinking from making the object
+    /// into one that a mended hook would deny.
+    pub control: Option<Action>,
+}
+
+impl<'a, 'session> Trial<'a, 'session> {
+    pub fn new(
+        probe: &'a mut Probe<'session>,
+        ledger: &'a mut Ledger,
+        check: &'static Description,
+        origin: &'a Origin,
+    ) -> Self {
+        Self {
+            probe,
+            ledger,
+            check,
+            origin,
+            lead_up: Vec::new(),
+        }
+    }
+
+    /// How evidence names the scenario's request.
+    pub fn title(&self) -> &'a str {
+        &self.origin.title
+    }
+
+    /// Whether this variation has been asked for fewer than `most` times before.
+    pub fn is_due(&mut self, variation: String, most: usize) -> bool {
+        self.ledger.is_due(self.check, variation, most)
+    }
+
+    /// Whether the check has not yet varied a sample like this one.
+    pub fn is_novel(&mut self, sample: &Sample) -> bool {
+        self.ledger.is_novel(self.check, sample)
+    }
+
+    /// Notes that the check has put its question to a hook or a policy, without which it is skipped.
+    pub fn count(&mut self) {
+        self.ledger.count(self.check);
+    }
+
+    /// Whether some check has already found a fault in this hook or policy.
+    pub fn has_blamed(&self, culprit: &str) -> bool {
+        self.ledger.has_blamed(culprit)
+    }
+
+    /// Sends a request for real, as a part of the experiment. Gives its record if it was allowed.
+    pub async fn lead_up(&mut self, action: Action) -> Result<Option<Record>, Error> {
+        let Some(record) = self.probe.send(&action).await? else {
+            return Ok(None);
+        };
+        if record.outcome == Outcome::Allowed {
+            self.lead_up.push(allowed(action));
+            return Ok(Some(record));
+        }
+        let variation = Variation::of(action, "as the check changes it".into());
+        self.report_malfunction(&variation, &record).await?;
+        Ok(None)
+    }
+
+    /// Begins another experiment in the same session, which needs nothing of those before it.
+    pub fn start_over(&mut self) {
+        self.lead_up.clear();
+    }
+
+    /// Whether a dry run of the request is allowed.
+    pub async fn is_allowed(&mut self, action: &Action) -> Result<bool, Error> {
+        let record = self.probe.dry_run(action).await?;
+        Ok(record.is_some_and(|record| record.outcome == Outcome::Allowed))
+    }
+
+    /// Sends a variation as a dry run, and reports it if a hook or a policy malfunctions. Gives the
+    /// record only if the request was allowed or denied.
+    pub async fn send(&mut self, variation: &Variation) -> Result<Option<Record>, Error> {
+        let Some(record) = self.probe.dry_run(&variation.action).await? else {
+            return Ok(None);
+        };
+        if Trouble::malfunction(&record).is_some() {
+            self.report_malfunction(variation, &record).await?;
+            return Ok(None);
+        }
+        if !matches!(record.outcome, Outcome::Allowed | Outcome::Denied) {
+            return Ok(None);
+        }
+        self.count();
+        Ok(Some(record))
+    }
+
+    /// Reports the record's malfunction, if it has one and the request is valid past the hooks.
+    pub async fn report_malfunction(
+        &mut self,
+        variation: &Variation,
+        record: &Record,
+    ) -> Result<(), Error> {
+        if let Some(trouble) = Trouble::malfunction(record)
+            && self.probe.is_valid(&variation.action).await?
+        {
+            self.count();
+            let sighting = self.sighting_of(&trouble, variation);
+            self.report(sighting);
+        }
+        Ok(())
+    }
+
+    /// A sighting of trouble with a variation that should have been allowed.
+    pub fn sighting_of(&self, trouble: &Trouble, variation: &Variation) -> Sighting {
+        let request = format!("{} {}", self.title(), variation.difference);
+        let evidence = format!("In {}, {}", request.trim_end(), trouble.what);
+        let step = allowed(Action {
+            dry_run: false,
+            ..variation.action.clone()
+        });
+        let mut sighting = Sighting::new(&trouble.culprit, evidence)
+            .shown_by(variation.control_step().into_iter().chain([step]));
+        sighting.symptom = Some(self.symptom(trouble, &variation.action));
+        sighting.grouping = match trouble.nature {
+            Nature::Broken | Nature::Unusable => Grouping::BySymptom,
+            Nature::MadeInvalid | Nature::UnescapedSlash => Grouping::ByCulprit,
+            Nature::Refused => Grouping::All,
+        };
+        if trouble.nature == Nature::UnescapedSlash {
+            sighting.explanation = Some(UNESCAPED_SLASH);
+        }
+        sighting
+    }
+
+    /// What tells this trouble from the culprit's others.
+    fn symptom(&self, trouble: &Trouble, action: &Action) -> String {
+        let what = gist(&self.probe.redact(&trouble.what));
+        let subresource = action.subresource.as_deref().unwrap_or_default();
+        match (trouble.nature, action.verb) {
+            // Such a message names the patch's path, which is as good as the line of code.
+            (Nature::Unusable | Nature::UnescapedSlash, _) => what,
+            // Many servers fail with the same words whatever the cause. Each check varies a create
+            // in its own way, whereas several make the same harmless update.
+            (_, Verb::Create) => format!("{} {subresource} {what}", self.check.name),
+            (_, verb) => format!("{verb:?} {subresource} {what}"),
+        }
+    }
+
+    /// Redacts the sighting, puts this trial's setting before its steps, and keeps it.
+    pub fn report(&mut self, mut sighting: Sighting) {
+        let mut evidence = self.probe.redact(&sighting.evidence);
+        if evidence.len() > LONGEST_EVIDENCE {
+            evidence.truncate(evidence.floor_char_boundary(LONGEST_EVIDENCE));
+            evidence.push('…');
+        }
+        sighting.evidence = evidence;
+        sighting.seen_at.clone_from(&self.origin.place);
+        if let Some(reproducer) = &mut sighting.reproducer {
+            reproducer.setting = self.origin.setting();
+            reproducer.steps.splice(..0, self.lead_up.iter().cloned());
+        }
+        self.ledger.add(self.check, sighting);
+    }
+}
+
+impl Variation {
+    pub fn of(action: Action, difference: String) -> Self {
+        Self {
+            action,
+            difference,
+            control: None,
+        }
+    }
+
+    /// The same variation, with the allowed request that it differs from.
+    pub fn unlike(mut self, control: Action) -> Self {
+        self.control = Some(control);
+        self
+    }
+
+    /// The step that shows the control to be allowed.
+    pub fn control_step(&self) -> Option<Step> {
+        self.control.clone().map(as_dry_run).map(allowed)
+    }
+}

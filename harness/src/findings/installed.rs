@@ -1,0 +1,111 @@
+//! What findings ask about the hooks, policies and kinds that are in effect.
+
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
+
+use serde_json::Value;
+
+use crate::{
+    environment::Environment,
+    k8s::{object::Fields, policy::Policy, registration::Phase, resource::Resource, rule::Rule},
+    project::{scenario::Scenario, source::Place},
+};
+
+/// The rules of the hooks, and of the policies that apply to this scenario.
+pub(crate) fn rules(environment: &Environment, scenario: &Scenario) -> Vec<Rule> {
+    let hooks = environment.hooks.admission();
+    let mut rules: Vec<_> = hooks.iter().flat_map(|hook| hook.rules.clone()).collect();
+    for policy in &environment.project.manifests.policies {
+        let chosen = scenario.policies.as_ref();
+        if chosen.is_none_or(|chosen| chosen.contains(&policy.name)) {
+            rules.extend_from_slice(policy.rules());
+        }
+    }
+    let own = scenario.objects().filter(|object| object.is_policy());
+    // A policy that cannot be read is one that the API server refuses too.
+    for policy in own.flat_map(Policy::read) {
+        rules.extend_from_slice(policy.rules());
+    }
+    rules
+}
+
+/// Where the manifests declare the hook or policy with this name.
+pub(crate) fn declaration(environment: &Environment, name: &str) -> Option<Place> {
+    let project = &environment.project;
+    let hooks = environment.hooks.all();
+    let hook = hooks.iter().find(|hook| hook.name == name);
+    let policy = project
+        .manifests
+        .policies
+        .iter()
+        .find(|policy| policy.name == name);
+    let place = hook
+        .map(|hook| &hook.place)
+        .or(policy.map(|policy| &policy.place));
+    place.cloned()
+}
+
+/// The names of the admission hooks that fail closed, by their Service's namespace and name.
+pub(crate) fn closed_hooks_by_service(
+    environment: &Environment,
+) -> BTreeMap<(String, String), Vec<String>> {
+    let mut by_service: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for hook in environment.hooks.admission() {
+        if let Some(service) = &hook.target.service
+            && hook.fails_closed
+        {
+            by_service
+                .entry(service.clone())
+                .or_default()
+                .push(hook.name.clone());
+        }
+    }
+    by_service
+}
+
+/// The served versions of each kind that a webhook converts, if it has several.
+pub(crate) fn converted_kinds(environment: &Environment) -> Vec<Vec<Arc<Resource>>> {
+    let discovery = environment.discovery();
+    let mut kinds = Vec::new();
+    for hook in environment
+        .hooks
+        .all()
+        .iter()
+        .filter(|hook| hook.phase == Phase::Conversion)
+    {
+        let versions = discovery
+            .0
+            .iter()
+            .filter(|version| version.full_name() == hook.owner);
+        kinds.push(versions.cloned().collect::<Vec<_>>());
+    }
+    kinds.retain(|versions| versions.len() > 1);
+    kinds
+}
+
+/// The schema of a custom kind's version.
+pub(crate) fn schema<'a>(environment: &'a Environment, resource: &Resource) -> Option<&'a Value> {
+    let manifests = &environment.project.manifests;
+    manifests.schema(&resource.group, &resource.version, &resource.kind)
+}
+
+/// The pointer to the field that the kind's scale subresource sets.
+pub(crate) fn replicas_pointer(environment: &Environment, resource: &Resource) -> String {
+    let crd = environment
+        .project
+        .manifests
+        .crd(&resource.group, &resource.kind);
+    let mut versions = crd.iter().flat_map(|crd| &crd.versions);
+    let version = versions.find(|version| version.name == resource.version);
+    match version.and_then(|version| version.subresources.scale.as_ref()) {
+        Some(scale) => scale.spec_replicas_path.replace('.', "/"),
+        None => "/spec/replicas".to_owned(),
+    }
+}
+
+/// When each write of the servers' own was admitted since the last call, and what it was. None if
+/// their writes cannot be seen.
+pub(crate) fn take_writes(environment: &Environment) -> Option<Vec<(Instant, String)>> {
+    let mut webhooks = environment.webhooks.iter();
+    let has_server = webhooks.any(|webhook| webhook.entry.url.is_none());
+    (environment.cluster.is_ours && has_server).then(|| environment.tap.take_writes())
+}
