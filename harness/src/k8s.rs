@@ -4,6 +4,7 @@
 //! fields that it acts on, so they fit every Kubernetes version and whichever `k8s-openapi` version
 //! feature a library user picks. Users' own objects stay JSON.
 
+pub(crate) mod cel_rule;
 pub(crate) mod containment;
 pub(crate) mod crd;
 pub(crate) mod object;

@@ -9,13 +9,15 @@ pub(crate) mod decision;
 pub(crate) mod diff;
 mod expectation;
 mod json;
-mod masking;
-mod node_ports;
 mod outcome;
+pub(crate) mod policies;
+mod reason;
 pub(crate) mod record;
 mod redact;
 mod render;
-mod replacements;
+#[cfg(test)]
+pub(crate) mod samples;
+pub(crate) mod server;
 
 pub(crate) use self::{
     call::{Call, Verdict},

@@ -1,6 +1,6 @@
 //! Admission policies, validating and mutating, and their bindings.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
@@ -39,6 +39,15 @@ pub struct PolicySpec {
     pub failure_policy: FailurePolicy,
     #[serde(deserialize_with = "null_as_default")]
     pub validations: Vec<Validation>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub audit_annotations: Vec<AuditAnnotation>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AuditAnnotation {
+    pub key: String,
+    pub value_expression: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -54,6 +63,27 @@ pub struct Validation {
     pub expression: String,
     pub message: Option<String>,
     pub message_expression: Option<String>,
+    reason: Option<String>,
+}
+
+impl Validation {
+    /// What the API server says where no message is computed.
+    pub fn fixed_message(&self) -> String {
+        match self.message.as_deref().map(str::trim) {
+            Some(message) if !message.is_empty() => message.to_owned(),
+            _ => format!("failed expression: {}", self.expression.trim()),
+        }
+    }
+
+    /// The HTTP status of a request that it denies.
+    pub fn code(&self) -> u16 {
+        match self.reason.as_deref() {
+            Some("Unauthorized") => 401,
+            Some("Forbidden") => 403,
+            Some("RequestEntityTooLarge") => 413,
+            _ => 422,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -62,6 +92,21 @@ pub struct BindingSpec {
     pub policy_name: String,
     #[serde(deserialize_with = "null_as_default")]
     pub validation_actions: Vec<ValidationAction>,
+    pub param_ref: Option<ParamRef>,
+}
+
+/// Which objects a binding gives its policy as parameters.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ParamRef {
+    selector: Option<IgnoredAny>,
+    parameter_not_found_action: Option<NotFoundAction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+enum NotFoundAction {
+    Allow,
+    Deny,
 }
 
 /// What a binding does with a request that fails its policy.
@@ -94,7 +139,37 @@ impl<Spec: for<'de> Deserialize<'de> + Default> Named<Spec> {
     }
 }
 
+impl Binding {
+    pub fn kind(&self) -> &'static str {
+        match self.phase {
+            Phase::Mutating => MUTATING_BINDING,
+            _ => VALIDATING_BINDING,
+        }
+    }
+
+    /// Whether it may give its policy several parameters, each of which is tried.
+    pub fn selects_parameters(&self) -> bool {
+        self.spec
+            .param_ref
+            .as_ref()
+            .is_some_and(|params| params.selector.is_some())
+    }
+
+    pub fn denies_without_parameter(&self) -> bool {
+        let params = self.spec.param_ref.as_ref();
+        params
+            .is_some_and(|params| params.parameter_not_found_action != Some(NotFoundAction::Allow))
+    }
+}
+
 impl Policy {
+    pub fn kind(&self) -> &'static str {
+        match self.phase {
+            Phase::Mutating => MUTATING_POLICY,
+            _ => VALIDATING_POLICY,
+        }
+    }
+
     pub fn rules(&self) -> &[Rule] {
         &self.spec.match_constraints.resource_rules
     }

@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::decision::Lost;
-use crate::project::manifests::Phase;
+use super::{
+    decision::{Change, Lost},
+    diff,
+};
+use crate::k8s::registration::Phase;
 
 /// One call of a hook.
 #[derive(Clone, Debug)]
@@ -69,6 +72,32 @@ impl Call {
         self.request["request"]["operation"]
             .as_str()
             .unwrap_or_default()
+    }
+
+    /// What its patch changed, if anything.
+    pub fn change(&self) -> Option<Change<'_>> {
+        Some(Change {
+            before: self.object(),
+            after: self.patched.as_ref()?,
+            lost: &self.lost,
+        })
+    }
+
+    /// The lines of the diff that its patch made.
+    pub fn changes(&self) -> Vec<diff::Line> {
+        self.change().map(Change::lines).unwrap_or_default()
+    }
+
+    /// The keys and values that it gave for the audit log, sorted.
+    pub fn audit_annotations(&self) -> Vec<(&str, &str)> {
+        let fields = self.response["response"]["auditAnnotations"].as_object();
+        let mut annotations: Vec<_> = fields
+            .into_iter()
+            .flatten()
+            .filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+            .collect();
+        annotations.sort_unstable();
+        annotations
     }
 
     pub fn is_broken(&self) -> bool {

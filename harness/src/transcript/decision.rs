@@ -3,14 +3,17 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::call::{Call, Verdict};
+use super::{
+    call::{Call, Verdict},
+    diff, render,
+};
+use crate::k8s::cel_rule::RuleId;
 
 /// How snapshots and messages name the API server.
 const API_SERVER: &str = "the API server";
 
 /// One party's part in a request.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "most decisions are calls")]
 pub(crate) enum Decision {
     Hook(Call),
     Policy(Ruling),
@@ -21,6 +24,10 @@ pub(crate) enum Decision {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ruling {
     pub policy: String,
+    /// Empty where it is not known.
+    pub binding: String,
+    /// The index of the validation that failed, where there is one and it is known.
+    pub validation: Option<usize>,
     pub effect: Effect,
 }
 
@@ -36,7 +43,11 @@ pub(crate) enum Effect {
     },
     /// A validation failed under `Warn`.
     Warned { message: String },
-    /// A validation failed under `Deny`.
+    /// A validation failed under `Audit`.
+    Audited { message: String },
+    /// One of its `auditAnnotations` has a value.
+    Annotated { key: String, value: String },
+    /// A validation failed under `Deny`, or a parameter that it must have is missing.
     Denied { code: u16, message: String },
     /// An expression could not be evaluated, or a mutation could not be applied.
     Broke { detail: String },
@@ -47,6 +58,30 @@ pub(crate) enum Effect {
 pub(crate) enum ServerDecision {
     /// It found these fields invalid.
     RefusedFields(Vec<String>),
+    /// A CEL rule of a CRD refused.
+    BrokenRule {
+        /// Empty for a rule on the whole object.
+        field: String,
+        message: String,
+        /// None if the rule could not be evaluated, which is not the refusal that its author meant.
+        rule: Option<RuleId>,
+    },
+    PodSecurityRefusal(Violation),
+    PodSecurityWarning(Violation),
+    /// It passed over a hook that fails open, whose match conditions could not be evaluated.
+    SkippedHook {
+        hook: String,
+    },
+    /// It cut the policies' warnings short, and the request could not be asked again in parts.
+    DroppedWarnings,
+}
+
+/// How a Pod falls short of a Pod Security level.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Violation {
+    /// Such as `restricted:latest`.
+    pub level: String,
+    pub reasons: String,
 }
 
 /// A hook's or a policy's change to an object.
@@ -67,12 +102,46 @@ pub(crate) struct Lost {
     pub pruned: bool,
 }
 
+impl Change<'_> {
+    /// The change as a diff.
+    pub fn lines(self) -> Vec<diff::Line> {
+        render::changed_lines(self)
+    }
+}
+
 impl Decision {
+    /// Where it stands among a record's decisions. Mutations and calls have equal keys, so they keep
+    /// the order in which they ran; all else comes in any order, and is sorted by its text.
+    pub(super) fn sort_key(&self) -> (u8, String) {
+        match self {
+            Self::Policy(Ruling {
+                policy,
+                binding,
+                effect,
+                ..
+            }) => match effect {
+                Effect::Changed { .. } => (0, String::new()),
+                // This is the order of the warnings' own texts.
+                Effect::Warned { message } => (2, format!("{policy}'{binding}'{message}")),
+                Effect::Audited { message } => (3, format!("{policy} {message}")),
+                Effect::Annotated { key, value } => (4, format!("{policy} {key} {value}")),
+                Effect::Denied { message, code } => (5, format!("{policy} {code} {message}")),
+                Effect::Broke { detail } => (6, format!("{policy} {detail}")),
+            },
+            Self::Hook(_) => (1, String::new()),
+            Self::Server(ServerDecision::BrokenRule { field, message, .. }) => {
+                (8, format!("{field} {message}"))
+            }
+            Self::Server(_) => (7, String::new()),
+        }
+    }
+
     /// The name of the hook or policy, as `expect.by` gives it.
     pub fn by(&self) -> &str {
         match self {
             Self::Hook(call) => &call.hook,
             Self::Policy(ruling) => &ruling.policy,
+            Self::Server(ServerDecision::SkippedHook { hook }) => hook,
             Self::Server(_) => API_SERVER,
         }
     }
@@ -118,6 +187,9 @@ impl Decision {
                 Effect::Broke { detail, .. } => Some(detail.clone()),
                 _ => None,
             },
+            Self::Server(ServerDecision::SkippedHook { .. }) => {
+                Some("its match conditions could not be evaluated".to_owned())
+            }
             Self::Server(_) => None,
         }
     }
@@ -141,11 +213,7 @@ impl Decision {
     /// What it changed, if anything.
     pub fn change(&self) -> Option<Change<'_>> {
         match self {
-            Self::Hook(call) => Some(Change {
-                before: call.object(),
-                after: call.patched.as_ref()?,
-                lost: &call.lost,
-            }),
+            Self::Hook(call) => call.change(),
             Self::Policy(Ruling {
                 effect:
                     Effect::Changed {

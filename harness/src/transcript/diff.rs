@@ -1,46 +1,39 @@
 //! A patch's effect: the difference between two objects, with lists matched by name.
 
-use serde_json::Value;
-use similar::{Algorithm, ChangeTag};
+mod list;
+mod lost;
 
-use super::Lost;
-use crate::{
-    object::{escape, item_names},
-    yaml,
-};
+use serde_json::{Map, Value};
+
+pub use self::lost::lost;
+use crate::k8s::yaml;
 
 /// A line of YAML behind `+`, `-`, or a space for context.
 pub type Line = (char, String);
 
+const ADDED: char = '+';
+const REMOVED: char = '-';
+const CONTEXT: char = ' ';
+
+/// What differs between two values, under the keys and items that lead to it.
 pub fn lines(before: &Value, after: &Value) -> Vec<Line> {
     match (before, after) {
-        (Value::Object(old), Value::Object(new)) => {
-            let mut keys: Vec<_> = old
-                .keys()
-                .chain(new.keys().filter(|key| !old.contains_key(*key)))
-                .collect();
-            keys.sort_by_key(|key| yaml::order(key));
-            keys.into_iter()
-                .flat_map(|key| field(key, old.get(key), new.get(key)))
-                .collect()
-        }
-        (Value::Array(old), Value::Array(new)) => list(old, new),
-        _ => signed('-', yaml::lines(before))
-            .chain(signed('+', yaml::lines(after)))
-            .collect(),
+        (Value::Object(old), Value::Object(new)) => map(old, new),
+        (Value::Array(old), Value::Array(new)) => list::lines(old, new),
+        _ => [
+            signed(REMOVED, yaml::lines(before)),
+            signed(ADDED, yaml::lines(after)),
+        ]
+        .concat(),
     }
 }
 
-fn signed(sign: char, lines: Vec<String>) -> impl Iterator<Item = Line> {
-    lines.into_iter().map(move |line| (sign, line))
-}
-
-fn under(head: String, body: Vec<Line>) -> Vec<Line> {
-    std::iter::once((' ', head))
-        .chain(
-            body.into_iter()
-                .map(|(sign, line)| (sign, yaml::indent(line))),
-        )
+fn map(old: &Map<String, Value>, new: &Map<String, Value>) -> Vec<Line> {
+    let added = new.keys().filter(|key| !old.contains_key(*key));
+    let mut keys: Vec<_> = old.keys().chain(added).collect();
+    keys.sort_by_key(|key| yaml::order(key));
+    keys.into_iter()
+        .flat_map(|key| field(key, old.get(key), new.get(key)))
         .collect()
 }
 
@@ -52,134 +45,98 @@ fn field(key: &str, old: Option<&Value>, new: Option<&Value>) -> Vec<Line> {
             under(format!("{}:", yaml::scalar(key)), lines(old, new))
         }
         _ => {
-            let side = |sign, value: Option<&Value>| {
-                signed(
-                    sign,
-                    value
-                        .map(|value| yaml::field(key, value))
-                        .unwrap_or_default(),
-                )
-            };
-            side('-', old).chain(side('+', new)).collect()
+            let removed = old.map(|old| signed(REMOVED, yaml::field(key, old)));
+            let added = new.map(|new| signed(ADDED, yaml::field(key, new)));
+            removed.into_iter().chain(added).flatten().collect()
         }
     }
 }
 
-fn list(old: &[Value], new: &[Value]) -> Vec<Line> {
-    let is_named = item_names(old).is_some() && item_names(new).is_some();
-    if !is_named && old.len() == new.len() && old.iter().chain(new).all(Value::is_object) {
-        let changed = old
-            .iter()
-            .zip(new)
-            .enumerate()
-            .filter(|(_, (old, new))| old != new);
-        return changed
-            .flat_map(|(index, (old, new))| under(format!("- # item {index}"), lines(old, new)))
-            .collect();
-    }
-    let keys = |items: &[Value]| -> Vec<String> {
-        items
-            .iter()
-            .map(|item| yaml::lines(if is_named { &item["name"] } else { item }).join("\n"))
-            .collect()
-    };
-    let (old_keys, new_keys) = (keys(old), keys(new));
-    let operations = similar::capture_diff_slices(Algorithm::Myers, &old_keys, &new_keys);
-    let changes: Vec<_> = operations
-        .iter()
-        .flat_map(|operation| operation.iter_changes(&old_keys, &new_keys))
-        .collect();
-    let mut result = Vec::new();
-    for (position, change) in changes.iter().enumerate() {
-        match (
-            change.old_index().map(|index| &old[index]),
-            change.new_index().map(|index| &new[index]),
-        ) {
-            (Some(old), Some(new)) if old != new => {
-                result.extend(under(
-                    format!("- name: {}", change.value()),
-                    lines(old, new),
-                ));
-            }
-            (Some(kept), Some(_)) => {
-                // A neighbour shows where an item went in or out.
-                let mut around = changes
-                    .iter()
-                    .skip(position.saturating_sub(1))
-                    .take(if position == 0 { 2 } else { 3 });
-                if around.any(|change| change.tag() != ChangeTag::Equal)
-                    && (is_named || !kept.is_object())
-                {
-                    result.push((
-                        ' ',
-                        format!(
-                            "- {}{}",
-                            if is_named { "name: " } else { "" },
-                            change.value()
-                        ),
-                    ));
-                }
-            }
-            (Some(old), None) => result.extend(signed('-', yaml::item(old))),
-            (None, new) => result.extend(signed('+', new.map(yaml::item).unwrap_or_default())),
-        }
-    }
-    result
+fn signed(sign: char, lines: Vec<String>) -> Vec<Line> {
+    lines.into_iter().map(|line| (sign, line)).collect()
 }
 
-/// The changes from `before` to `after` that `last` does not have.
-pub fn lost(path: &str, before: &Value, after: &Value, last: &Value) -> Vec<Lost> {
-    // Go's types drop zero values, so their absence loses nothing.
-    let is_zero = after.is_null()
-        || matches!(
-            after.to_string().as_str(),
-            "false" | "0" | "\"\"" | "{}" | "[]"
+/// A line of context, and `body` indented below it.
+fn under(head: String, body: Vec<Line>) -> Vec<Line> {
+    let body = body
+        .into_iter()
+        .map(|(sign, line)| (sign, yaml::indent(line)));
+    std::iter::once((CONTEXT, head)).chain(body).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+    use serde_json::json;
+
+    use super::*;
+    use crate::transcript::samples::seeded;
+
+    fn text(before: &Value, after: &Value) -> Vec<String> {
+        let lines = lines(before, after).into_iter();
+        lines.map(|(sign, line)| format!("{sign}{line}")).collect()
+    }
+
+    #[test]
+    fn shows_a_named_item_between_its_neighbours() {
+        let before = json!({"c": [{"name": "a"}, {"name": "b"}, {"name": "c", "x": 1}]});
+        let after = json!({"c": [{"name": "new"}, {"name": "a"}, {"name": "b"}, {"name": "c"}]});
+        let expected = [
+            " c:",
+            "+  - name: new",
+            "   - name: a",
+            "   - name: c",
+            "-    x: 1",
+        ];
+        assert_eq!(text(&before, &after), expected);
+    }
+
+    #[test]
+    fn shows_where_an_unnamed_item_went_in_unless_it_is_last() {
+        let before = json!([{"key": "a"}]);
+        assert_eq!(
+            text(&before, &json!([{"key": "a"}, {"key": "b"}])),
+            ["+- key: b"]
         );
-    let below = |key: &str, before, after, last| {
-        lost(&format!("{path}/{}", escape(key)), before, after, last)
-    };
-    match (after, last) {
-        _ if before == after || after == last || (is_zero && last.is_null()) => Vec::new(),
-        (Value::Object(fields), Value::Object(_)) => fields
-            .iter()
-            .flat_map(|(key, field)| below(key, &before[key], field, &last[key]))
-            .collect(),
-        (Value::Array(items), Value::Array(_)) if item_names(items).is_some() => {
-            fn namesake<'a>(list: &'a Value, name: &Value) -> &'a Value {
-                list.as_array()
-                    .and_then(|items| items.iter().find(|item| item["name"] == *name))
-                    .unwrap_or(&Value::Null)
+        let prepended = text(&before, &json!([{"key": "b"}, {"key": "a"}]));
+        assert_eq!(prepended, ["+- key: b", " - # item 0"]);
+    }
+
+    /// A list of scalars or of unnamed maps, with many equal items.
+    fn list(numbers: &[u8], shape: u8) -> Value {
+        let items = numbers.iter().map(|n| {
+            if shape == 0 {
+                json!(n)
+            } else {
+                json!({"k": n})
             }
-            let changes = |item| -> Vec<Lost> {
-                let name: &Value = Value::get(item, "name").unwrap_or(&Value::Null);
-                below(
-                    name.as_str().unwrap_or_default(),
-                    namesake(before, name),
-                    item,
-                    namesake(last, name),
-                )
-            };
-            items.iter().flat_map(changes).collect()
+        });
+        items.collect()
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn two_places_of_one_new_item_never_look_alike(
+            old in vec(0..2_u8, 0..7),
+            shape in 0..2_u8,
+        ) {
+            let mut seen = std::collections::BTreeSet::new();
+            for place in 0..=old.len() {
+                let mut new = old.clone();
+                new.insert(place, 9);
+                prop_assert!(seen.insert(text(&list(&old, shape), &list(&new, shape))));
+            }
         }
-        (Value::Array(items), Value::Array(kept)) => {
-            let is_old = |item| before.as_array().is_some_and(|old| old.contains(item));
-            let is_kept = |item| {
-                kept.iter()
-                    .any(|other| lost("", &Value::Null, item, other).is_empty())
-            };
-            let gone = items
-                .iter()
-                .enumerate()
-                .filter(|(_, item)| !is_old(item) && !is_kept(item));
-            gone.flat_map(|(index, item)| {
-                below(&index.to_string(), &Value::Null, item, &last[index])
-            })
-            .collect()
+
+        #[test]
+        fn a_diff_is_empty_only_for_equal_lists(
+            old in vec(0..3_u8, 0..4),
+            new in vec(0..3_u8, 0..4),
+            shape in 0..2_u8,
+        ) {
+            prop_assert_eq!(lines(&list(&old, shape), &list(&new, shape)).is_empty(), old == new);
         }
-        (Value::Null, _) => Vec::new(),
-        _ => vec![Lost {
-            path: path.to_owned(),
-            pruned: last.is_null(),
-        }],
     }
 }

@@ -4,19 +4,24 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Record, Redactor, Verdict};
+use super::{
+    Record, Redactor,
+    reason::{Reason, reasons},
+    render,
+};
 use crate::{
-    object::{Fields, first_difference},
-    scenario::{Expect, Outcome},
+    k8s::{containment::first_difference, object::Fields},
+    project::scenario::{Expect, Outcome},
 };
 
-/// The API server's words for an unknown field, a value of the wrong type, and a JSON Patch that does not apply.
+/// The API server's words for an unknown field, a value of the wrong type, and a JSON Patch that
+/// does not apply.
 const UNREADABLE: [&str; 3] = [
     "strict decoding error",
     "cannot be handled as a",
     "due to an error in our request",
 ];
-/// By which an expected text shows that it means such a refusal.
+/// The words by which an expected text shows that it means such a refusal.
 const UNREADABLE_WORDS: [&str; 5] = [
     "unknown field",
     "decoding",
@@ -25,186 +30,270 @@ const UNREADABLE_WORDS: [&str; 5] = [
     "our request",
 ];
 
-/// One party's reason for an outcome. Several hooks may refuse at once, and the client hears only the fastest.
-struct Reason<'a> {
-    by: Option<&'a str>,
-    code: u16,
-    message: String,
+impl Record {
+    /// The first way in which it is not what was expected, redacted.
+    pub fn unmet(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
+        let check = Check {
+            record: self,
+            expect,
+            redactor,
+        };
+        let unmet = redactor.text(&check.all().err()?);
+        let lines: Vec<_> = unmet.lines().map(render::shortened).collect();
+        Some(lines.join("\n"))
+    }
 }
 
-impl Record {
-    fn reasons(&self) -> Vec<Reason<'_>> {
-        let hooks = self.calls().filter_map(|call| {
-            let (code, message) = match (&call.verdict, self.outcome) {
-                (Verdict::Denied { code, message }, Outcome::Denied) => (
-                    *code,
-                    format!(
-                        "admission webhook {:?} denied the request: {message}",
-                        call.hook
-                    ),
-                ),
-                (Verdict::Broke { cause, detail, .. }, Outcome::Failed) => {
-                    let (code, heard) = if self.code < 300 {
-                        (self.code, "")
-                    } else {
-                        (500, self.message.as_str())
-                    };
-                    (
-                        code,
-                        [
-                            &format!("{} broke: {cause}", call.hook),
-                            detail.as_str(),
-                            heard,
-                        ]
-                        .join("\n"),
-                    )
-                }
-                (Verdict::Allowed, Outcome::Allowed) => (self.code, self.warnings.join("\n")),
-                _ => return None,
-            };
-            Some(Reason {
-                by: Some(&call.hook),
-                code,
-                message,
-            })
-        });
-        let mut reasons: Vec<_> = hooks.collect();
-        if reasons.is_empty() {
-            let named = || self.message.split_once("webhook \"")?.1.split('"').next();
-            let message = if self.code < 300 {
-                self.warnings.join("\n")
-            } else {
-                self.message.clone()
-            };
-            reasons.push(Reason {
-                by: self.objecting_policy().or_else(named),
-                code: self.code,
-                message,
-            });
-        }
-        reasons
+/// Each method gives how the record falls short of one part of the expectation.
+struct Check<'a> {
+    record: &'a Record,
+    expect: &'a Expect,
+    redactor: &'a Redactor,
+}
+
+impl Check<'_> {
+    fn all(&self) -> Result<(), String> {
+        // Each step narrows the reasons, so that one party must meet them all.
+        let mut reasons = reasons(self.record);
+        self.outcome(&reasons)?;
+        self.by(&mut reasons)?;
+        self.message(&mut reasons)?;
+        self.code(&reasons)?;
+        self.hooks()?;
+        has_texts(
+            "warning",
+            self.expect.warnings.as_deref(),
+            &self.record.warnings,
+        )?;
+        let annotations = self.record.audit_annotations();
+        has_texts(
+            "audit annotation",
+            self.expect.audit.as_deref(),
+            &annotations,
+        )?;
+        self.object()
     }
 
-    /// The first way in which it is not what was expected.
-    pub fn unmet(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
-        Some(redactor.text(&self.unmet_raw(expect, redactor)?))
-    }
-
-    fn unmet_raw(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
-        let mut reasons = self.reasons();
-        let said = |reasons: &[Reason]| {
-            let lines = reasons
-                .iter()
-                .flat_map(|reason| reason.message.lines())
-                .filter(|line| !line.is_empty());
-            lines.fold(String::new(), |text, line| text + "\n  " + line)
-        };
-        if self.outcome != expect.outcome {
-            let why = if self.outcome == Outcome::Allowed {
-                String::new()
-            } else {
-                format!(" ({}):{}", self.code, said(&reasons))
+    fn outcome(&self, reasons: &[Reason<'_>]) -> Result<(), String> {
+        let (expected, outcome, code) =
+            (self.expect.outcome, self.record.outcome, self.record.code);
+        if outcome != expected {
+            let happened = match outcome {
+                Outcome::Allowed => "was allowed".to_owned(),
+                Outcome::Failed => format!("failed ({code}):{}", said(reasons)),
+                refused => format!("was {refused} ({code}):{}", said(reasons)),
             };
-            let verb = if self.outcome == Outcome::Failed {
-                ""
-            } else {
-                "was "
-            };
-            return Some(format!(
-                "expected {}, but it {verb}{}{why}",
-                expect.outcome, self.outcome
-            ));
+            return Err(format!("expected {expected}, but it {happened}"));
         }
-        if (self.is_unrelated_refusal() || self.is_unreadable_unasked(expect))
-            && expect.code.is_none()
-        {
-            let code = self.code;
-            return Some(format!(
+        let may_be_typo = self.record.is_unrelated_refusal() || self.is_unreadable_unasked();
+        if may_be_typo && self.expect.code.is_none() {
+            return Err(format!(
                 "expected invalid, but got {code}; add `code: {code}` if that is meant:{}",
-                said(&reasons)
+                said(reasons)
             ));
         }
-        // A deployed webhook that allows leaves no trace.
-        if let Some(by) = expect
-            .by
-            .as_deref()
-            .filter(|_| self.is_tapped || self.outcome != Outcome::Allowed)
-        {
-            let deciders: BTreeSet<_> = reasons.iter().filter_map(|reason| reason.by).collect();
-            if !deciders.contains(by) {
-                return Some(format!(
-                    "expected it to be {} by {by}, but it was by {deciders:?}",
-                    self.outcome
-                ));
-            }
-            reasons.retain(|reason| reason.by == Some(by));
-        }
-        let heard = said(&reasons);
-        for text in &expect.message {
-            reasons.retain(|reason| reason.message.contains(text));
-            if reasons.is_empty() {
-                return Some(format!(
-                    "expected the message to contain {text:?}, but it was:{heard}"
-                ));
-            }
-        }
-        if let Some(code) = expect
-            .code
-            .filter(|&code| reasons.iter().all(|reason| reason.code != code))
-        {
-            return Some(format!(
-                "expected code {code}, but got {}",
-                reasons.first().map_or(self.code, |reason| reason.code)
-            ));
-        }
-        self.unmet_details(expect, redactor)
+        Ok(())
     }
 
-    /// Whether the API server could not even read the request, as after a typo, and the step does not ask for that.
-    fn is_unreadable_unasked(&self, expect: &Expect) -> bool {
-        let is_asked = expect
-            .message
+    /// Whether the API server could not even read the request, and the step does not ask for that.
+    fn is_unreadable_unasked(&self) -> bool {
+        let mut texts = self.expect.message.iter();
+        let is_asked = texts.any(|text| UNREADABLE_WORDS.iter().any(|word| text.contains(word)));
+        let is_unreadable = UNREADABLE
             .iter()
-            .any(|text| UNREADABLE_WORDS.iter().any(|word| text.contains(word)));
-        self.outcome == Outcome::Invalid
-            && !is_asked
-            && UNREADABLE.iter().any(|words| self.message.contains(words))
+            .any(|words| self.record.message.contains(words));
+        self.record.outcome == Outcome::Invalid && is_unreadable && !is_asked
     }
 
-    fn unmet_details(&self, expect: &Expect, redactor: &Redactor) -> Option<String> {
-        if let Some(hooks) = expect.hooks.as_ref().filter(|_| self.is_tapped) {
-            let wanted: BTreeSet<_> = hooks.iter().collect();
-            let ran: BTreeSet<_> = self.calls().map(|call| &call.hook).collect();
-            if wanted != ran {
-                return Some(format!(
-                    "expected the hooks {wanted:?} to run, but these did: {ran:?}"
-                ));
-            }
-        }
-        if let Some(wanted) = &expect.warnings {
-            if let Some(text) = wanted
-                .iter()
-                .find(|text| !self.warnings.iter().any(|warning| warning.contains(*text)))
-            {
-                return Some(format!(
-                    "expected a warning with {text:?}, but got {:?}",
-                    self.warnings
-                ));
-            }
-            if wanted.is_empty() && !self.warnings.is_empty() {
-                return Some(format!("expected no warnings, but got {:?}", self.warnings));
-            }
-        }
-        let stored = self.object.as_ref()?;
-        let (path, wanted, actual) = first_difference(expect.object.as_ref()?, stored)?;
-        let show = |value, before| match redactor.part(stored.kind(), &path, value, before) {
-            Value::Null => "absent".to_owned(),
-            value => value.to_string(),
+    fn by(&self, reasons: &mut Vec<Reason<'_>>) -> Result<(), String> {
+        let Some(by) = self.expect.by.as_deref() else {
+            return Ok(());
         };
-        Some(format!(
-            "expected {path} to be {}, but it is {}",
-            show(wanted, &Value::Null),
-            show(actual, wanted)
+        let outcome = self.record.outcome;
+        // A deployed webhook that allows leaves no trace.
+        if !self.record.is_tapped && outcome == Outcome::Allowed {
+            return Ok(());
+        }
+        let deciders: BTreeSet<_> = reasons.iter().filter_map(|reason| reason.by).collect();
+        if !deciders.contains(by) {
+            return Err(format!(
+                "expected it to be {outcome} by {by}, but it was by {deciders:?}"
+            ));
+        }
+        reasons.retain(|reason| reason.by == Some(by));
+        Ok(())
+    }
+
+    fn message(&self, reasons: &mut Vec<Reason<'_>>) -> Result<(), String> {
+        let heard = said(reasons);
+        for text in &self.expect.message {
+            let is_in_wrapper = reasons.iter().any(|reason| reason.wrapper.contains(text));
+            reasons.retain(|reason| reason.says(text));
+            if reasons.is_empty() {
+                let hint = if is_in_wrapper {
+                    "\nthe API server's words before the message do not count; `by` names who denies"
+                } else {
+                    ""
+                };
+                return Err(format!(
+                    "expected the message to contain {text:?}, but it was:{heard}{hint}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn code(&self, reasons: &[Reason<'_>]) -> Result<(), String> {
+        let got = reasons
+            .first()
+            .map_or(self.record.code, |reason| reason.code);
+        if let Some(code) = self.expect.code {
+            if reasons.iter().any(|reason| reason.code == code) {
+                return Ok(());
+            }
+            return Err(format!("expected code {code}, but got {got}"));
+        }
+        // A handler's own error looks like this too, and must not pass for any denial at all.
+        let may_be_error = reasons.iter().all(|reason| reason.code >= 500);
+        let has_text = self.expect.message.iter().any(|text| !text.is_empty());
+        if self.record.outcome == Outcome::Denied && may_be_error && !has_text {
+            return Err(format!(
+                "expected denied, but {got} may be the hook's own error; give its text or \
+                 `code: {got}` if that is meant:{}",
+                said(reasons)
+            ));
+        }
+        Ok(())
+    }
+
+    fn hooks(&self) -> Result<(), String> {
+        let Some(hooks) = self.expect.hooks.as_ref().filter(|_| self.record.is_tapped) else {
+            return Ok(());
+        };
+        let wanted: BTreeSet<_> = hooks.iter().collect();
+        let ran: BTreeSet<_> = self.record.calls().map(|call| &call.hook).collect();
+        if wanted == ran {
+            return Ok(());
+        }
+        Err(format!(
+            "expected the hooks {wanted:?} to run, but these did: {ran:?}"
         ))
+    }
+
+    fn object(&self) -> Result<(), String> {
+        let (Some(wanted), Some(stored)) = (&self.expect.object, &self.record.object) else {
+            return Ok(());
+        };
+        let Some((path, wanted, actual)) = first_difference(wanted, stored) else {
+            return Ok(());
+        };
+        let shown = [(wanted, &Value::Null), (actual, wanted)].map(|(value, before)| {
+            match self.redactor.part(stored.kind(), &path, value, before) {
+                Value::Null => "absent".to_owned(),
+                value => value.to_string(),
+            }
+        });
+        Err(format!(
+            "expected {path} to be {}, but it is {}",
+            shown[0], shown[1]
+        ))
+    }
+}
+
+/// Checks that each wanted text is in some item. An empty list allows no item at all.
+fn has_texts(noun: &str, wanted: Option<&[String]>, got: &[String]) -> Result<(), String> {
+    let Some(wanted) = wanted else { return Ok(()) };
+    let article = if noun.starts_with('a') { "an" } else { "a" };
+    for text in wanted {
+        if !got.iter().any(|item| item.contains(text)) {
+            return Err(format!(
+                "expected {article} {noun} with {text:?}, but got {got:?}"
+            ));
+        }
+    }
+    if wanted.is_empty() && !got.is_empty() {
+        return Err(format!("expected no {noun}s, but got {got:?}"));
+    }
+    Ok(())
+}
+
+/// The reasons' messages, each line indented on a line of its own.
+fn said(reasons: &[Reason<'_>]) -> String {
+    let mut text = String::new();
+    for whole in reasons.iter().map(Reason::whole) {
+        // A secret of several lines is known line by line too.
+        for line in whole.lines().filter(|line| !line.is_empty()) {
+            text.extend(["\n  ", line]);
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::transcript::samples::{allowing, concluded, denying};
+
+    fn is_met(record: &Record, expect: Value) -> bool {
+        let expect = serde_json::from_value(expect).unwrap();
+        record.unmet(&expect, &Redactor::default()).is_none()
+    }
+
+    #[test]
+    fn a_text_must_reach_into_the_authors_message() {
+        let heard = "admission webhook \"replicas\" denied the request: too big";
+        let policy = "is forbidden: ValidatingAdmissionPolicy 'replicas' with binding 'b' denied \
+                      request: too big";
+        for record in [
+            concluded(
+                400,
+                json!({"message": heard}),
+                vec![denying("replicas", 400, "too big")],
+            ),
+            concluded(400, json!({"message": heard}), Vec::new()),
+            concluded(422, json!({"message": policy}), Vec::new()),
+        ] {
+            for text in ["replicas", "denied", "forbidden"] {
+                assert!(!is_met(&record, json!({"denied": text})), "{text}");
+            }
+            assert!(is_met(
+                &record,
+                json!({"denied": "request: too big", "by": "replicas"})
+            ));
+        }
+    }
+
+    #[test]
+    fn a_5xx_denial_must_be_asked_for_by_its_text_or_code() {
+        let record = concluded(500, json!({}), vec![denying("h", 500, "no database")]);
+        assert!(!is_met(&record, json!("denied")));
+        assert!(!is_met(&record, json!({"denied": "", "by": "h"})));
+        assert!(is_met(&record, json!({"denied": "database"})));
+        assert!(is_met(&record, json!({"denied": true, "code": 500})));
+    }
+
+    #[test]
+    fn one_denier_must_meet_the_name_the_text_and_the_code() {
+        let calls = vec![denying("a", 400, "one"), denying("b", 403, "two")];
+        let record = concluded(400, json!({}), calls);
+        assert!(is_met(
+            &record,
+            json!({"denied": "two", "by": "b", "code": 403})
+        ));
+        assert!(!is_met(&record, json!({"denied": "two", "by": "a"})));
+        assert!(!is_met(&record, json!({"denied": "two", "code": 400})));
+        assert!(!is_met(&record, json!({"denied": ["one", "two"]})));
+    }
+
+    #[test]
+    fn a_hooks_audit_annotations_are_checked() {
+        let mut call = allowing("h");
+        call.response = json!({"response": {"auditAnnotations": {"risk": "high"}}});
+        let record = concluded(201, json!({}), vec![call]);
+        assert!(is_met(&record, json!({"audit": ["h/risk: high"]})));
+        assert!(!is_met(&record, json!({"audit": ["low"]})));
+        assert!(!is_met(&record, json!({"audit": []})));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Call, Redacted};
+use super::{Call, Effect, Redacted, Ruling};
 
 /// Writes a duration as a number of seconds.
 pub(crate) fn seconds<S: Serializer>(
@@ -29,6 +29,8 @@ impl Serialize for Redacted {
             "fields": self.refused_fields(),
             "warnings": self.warnings,
             "calls": self.calls().map(call).collect::<Vec<_>>(),
+            "policies": self.rulings().map(ruling).collect::<Vec<_>>(),
+            "audit": self.audit_annotations(),
             "object": self.object,
             "seconds": self.duration.as_secs_f64(),
         });
@@ -49,4 +51,29 @@ fn call(call: &Call) -> Value {
         "injected": call.injected,
         "seconds": call.duration.as_secs_f64(),
     })
+}
+
+fn ruling(ruling: &Ruling) -> Value {
+    let mut fields = match &ruling.effect {
+        Effect::Changed {
+            before,
+            after,
+            lost,
+        } => {
+            json!({"effect": "changed", "object": before, "patched": after, "lost": lost})
+        }
+        Effect::Warned { message } => json!({"effect": "warned", "message": message}),
+        Effect::Audited { message } => json!({"effect": "audited", "message": message}),
+        Effect::Annotated { key, value } => {
+            json!({"effect": "annotated", "key": key, "value": value})
+        }
+        Effect::Denied { code, message } => {
+            json!({"effect": "denied", "code": code, "message": message})
+        }
+        Effect::Broke { detail } => json!({"effect": "broke", "message": detail}),
+    };
+    fields["policy"] = json!(ruling.policy);
+    fields["binding"] = json!(ruling.binding);
+    fields["validation"] = json!(ruling.validation);
+    fields
 }

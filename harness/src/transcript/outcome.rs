@@ -1,190 +1,265 @@
-//! Works out how a request ended, from the API server's reply and the tap's records.
+//! Works out how a request ended, from the API server's reply and what else was seen.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Call, Decision, Effect, Record, Ruling, ServerDecision, Verdict, diff};
+use super::{Call, Decision, Effect, Record, Ruling, diff, policies::is_evaluation_error, server};
 use crate::{
-    manifest::Phase,
-    object::{self, Fields},
-    scenario::Outcome,
+    k8s::{
+        object::{self, Fields},
+        registration::Phase,
+    },
+    project::scenario::Outcome,
 };
 
 /// The API server's words for a call that broke.
 const BROKEN_CALL: [&str; 2] = ["failed calling webhook \"", "conversion webhook for "];
-/// Its words for a policy or a match condition that could not be evaluated.
-const BROKEN_POLICY: [&str; 6] = [
-    "' resulted in error: ",
-    "compilation error: ",
-    "compilation failed: ",
-    "failed to configure policy",
-    "failed to configure binding",
-    "running out of cost budget",
-];
-
-const POLICY_WARNING: &str = "Validation failed for ValidatingAdmissionPolicy '";
 
 impl Record {
-    pub fn conclude(&mut self, code: u16, body: Value, calls: Vec<Call>) {
-        self.code = code;
-        self.decisions = last_round(calls).into_iter().map(Decision::Hook).collect();
-        self.warnings.sort();
-        for warning in &self.warnings {
-            if let Some((policy, rest)) = warning
-                .strip_prefix(POLICY_WARNING)
-                .and_then(|rest| rest.split_once('\''))
-                && let Some((_, message)) = rest.split_once("': ")
-            {
-                let effect = Effect::Warned {
-                    message: message.to_owned(),
-                };
-                self.decisions.push(Decision::Policy(Ruling {
-                    policy: policy.to_owned(),
-                    effect,
-                }));
-            }
+    // SHIM: until the exchange asks the policies.
+    pub fn conclude(&mut self, code: u16, mut body: Value, calls: Vec<Call>) {
+        let policies = super::policies::PolicySet::default();
+        let mut rulings = policies.read_warnings(&mut self.warnings);
+        if code >= 300 {
+            rulings.extend(policies.read_refusal(code, &mut body));
         }
+        self.conclude_with(
+            code,
+            body,
+            calls,
+            rulings.into_iter().map(Decision::Policy).collect(),
+        );
+    }
+
+    /// Fills in the result. `others` are the decisions that neither the tap nor the reply shows.
+    pub fn conclude_with(
+        &mut self,
+        code: u16,
+        body: Value,
+        calls: Vec<Call>,
+        others: Vec<Decision>,
+    ) {
+        self.code = code;
+        self.warnings.sort();
         if code < 300 {
             self.object = Some(body);
         } else {
             body.text("/message").clone_into(&mut self.message);
-            let policy = self
-                .message
-                .split_once("AdmissionPolicy '")
-                .and_then(|(_, rest)| rest.split_once('\''))
-                .filter(|_| !self.message.starts_with("admission webhook"));
-            if let Some((policy, rest)) = policy {
-                let message = rest
-                    .split_once("denied request: ")
-                    .map_or("", |(_, text)| text)
-                    .to_owned();
-                let effect = if BROKEN_POLICY
-                    .iter()
-                    .any(|words| self.message.contains(words))
-                {
-                    Effect::Broke { detail: message }
-                } else {
-                    Effect::Denied { code, message }
-                };
-                self.decisions.push(Decision::Policy(Ruling {
-                    policy: policy.to_owned(),
-                    effect,
-                }));
-            }
-            let mut fields: Vec<_> = body
-                .items("/details/causes")
-                .iter()
-                .map(|cause| cause.text("/field").to_owned())
-                .collect();
-            // Rules on the whole object have no field, which Go prints as <nil>.
-            fields.retain(|field| !matches!(field.as_str(), "" | "<nil>"));
-            fields.sort();
-            fields.dedup();
-            if !fields.is_empty() {
-                self.decisions
-                    .push(Decision::Server(ServerDecision::RefusedFields(fields)));
-            }
+            self.causes = body.items("/details/causes").to_vec();
         }
+        self.decisions = last_round(calls).into_iter().map(Decision::Hook).collect();
+        self.decisions.extend(others);
         self.outcome = self.classify();
+        let is_own_refusal = self.outcome == Outcome::Invalid;
+        let (message, causes) = if is_own_refusal {
+            (self.message.as_str(), self.causes.as_slice())
+        } else {
+            ("", &[][..])
+        };
+        let own = server::decisions(message, causes, &self.warnings);
+        self.decisions.extend(own.into_iter().map(Decision::Server));
+        self.sort_decisions();
         self.find_lost_changes();
     }
 
     fn classify(&self) -> Outcome {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.message.contains(phrase));
-        let is_denial = self.message.starts_with("admission webhook \"")
-            && self.message.contains("\" denied the request");
-        if self
-            .calls()
-            .any(|call| call.is_broken() && (call.fails_closed || !call.injected))
-        {
-            Outcome::Failed
-        } else if self.code < 300 {
-            Outcome::Allowed
-        } else if is_denial
-            || self
-                .calls()
-                .any(|call| matches!(call.verdict, Verdict::Denied { .. }))
-        {
-            Outcome::Denied
-        } else if says(&BROKEN_CALL)
-            || says(&BROKEN_POLICY) && (self.objecting_policy().is_some() || self.code == 403)
-        {
-            Outcome::Failed
-        } else if self.objecting_policy().is_some() {
-            Outcome::Denied
-        } else if self.code == 500
-            && self
-                .calls()
-                .next_back()
-                .is_some_and(|call| call.patched.is_some())
-        {
-            // The patch applied, but left something that is not an object of this kind.
+        if self.decisions.iter().any(is_failure) {
+            return Outcome::Failed;
+        }
+        if self.code < 300 {
+            return Outcome::Allowed;
+        }
+        if self.untapped_denial().is_some() || self.decisions.iter().any(Decision::is_denial) {
+            return Outcome::Denied;
+        }
+        let has_broken_call = BROKEN_CALL.iter().any(|words| self.message.contains(words));
+        let has_broken_condition = self.code == 403 && is_evaluation_error(&self.message);
+        // The patch applied, but left something that is not an object of this kind.
+        let last_call = self.calls().next_back();
+        let has_bad_patch =
+            self.code == 500 && last_call.is_some_and(|call| call.patched.is_some());
+        if has_broken_call || has_broken_condition || has_bad_patch {
             Outcome::Failed
         } else {
             Outcome::Invalid
         }
     }
 
+    /// The hook that the API server's message says denied, and the hook's own words.
+    pub(super) fn untapped_denial(&self) -> Option<(&str, &str)> {
+        let rest = self.message.strip_prefix("admission webhook \"")?;
+        let (hook, rest) = rest.split_once("\" denied the request")?;
+        Some((hook, rest.strip_prefix(": ").unwrap_or_default()))
+    }
+
+    /// Compares each mutation with the object as it was stored, or else as validators saw it.
     fn find_lost_changes(&mut self) {
-        let validated = self
-            .calls()
-            .find(|call| call.phase == Phase::Validating)
-            .map(Call::object);
-        let is_patched = self.calls().any(|call| call.patched.is_some());
-        let Some(mut last) = self
-            .object
-            .as_ref()
-            .or(validated)
-            .filter(|_| is_patched)
-            .cloned()
-        else {
+        if self.mutations().next().is_none() {
+            return;
+        }
+        let validated = self.calls().find(|call| call.phase == Phase::Validating);
+        let Some(last) = self.object.as_ref().or(validated.map(Call::object)) else {
             return;
         };
-        object::strip_server_metadata(&mut last);
+        let last = without_server_metadata(last);
         for decision in &mut self.decisions {
-            let Decision::Hook(call) = decision else {
+            let Some(change) = decision.change() else {
                 continue;
             };
-            let same_type = |patched: &&Value| {
-                patched.api_version() == last.api_version() && patched.kind() == last.kind()
-            };
-            if let Some(mut patched) = call.patched.as_ref().filter(same_type).cloned() {
-                object::strip_server_metadata(&mut patched);
-                call.lost = diff::lost("", call.object(), &patched, &last);
-                call.lost.sort_by(|a, b| a.path.cmp(&b.path));
+            // Another version, or a subresource's kind, has other fields.
+            if change.after.api_version() != last.api_version()
+                || change.after.kind() != last.kind()
+            {
+                continue;
+            }
+            let after = without_server_metadata(change.after);
+            let mut found = diff::lost("", change.before, &after, &last);
+            found.sort_by(|a, b| a.path.cmp(&b.path));
+            if let Decision::Hook(Call { lost, .. })
+            | Decision::Policy(Ruling {
+                effect: Effect::Changed { lost, .. },
+                ..
+            }) = decision
+            {
+                *lost = found;
             }
         }
     }
 
-    /// Whether the API server refused for a reason that is not about the object, such as a 404, a 409 or RBAC.
+    /// Whether the API server refused for a reason that is not about the object, such as a 404, a
+    /// 409 or RBAC.
     pub fn is_unrelated_refusal(&self) -> bool {
         let is_rbac = self.code == 403 && self.message.contains("forbidden: User \"");
         self.outcome == Outcome::Invalid && (is_rbac || !matches!(self.code, 400 | 403 | 413 | 422))
     }
 }
 
-/// The API server first runs the hooks on its cached object, and again if that was stale. Only the last round counts.
+/// Whether something broke. A `fault` on a hook that fails open is what the step asked for.
+fn is_failure(decision: &Decision) -> bool {
+    let is_excused = decision
+        .call()
+        .is_some_and(|call| call.injected && !call.fails_closed);
+    decision.is_broken() && !is_excused
+}
+
+fn without_server_metadata(object: &Value) -> Value {
+    let mut object = object.clone();
+    object::strip_server_metadata(&mut object);
+    object
+}
+
+/// The API server first runs the hooks on its cached object, and again if that was stale. Only the
+/// last round counts.
 fn last_round(mut calls: Vec<Call>) -> Vec<Call> {
-    let old = |call: &Call| {
-        (
-            call.old_object().name().to_owned(),
-            call.old_object().resource_version().to_owned(),
-        )
-    };
-    let last: HashMap<_, _> = calls.iter().map(old).collect();
+    let mut last_versions = HashMap::new();
+    for old in calls.iter().map(Call::old_object) {
+        last_versions.insert(old.name().to_owned(), old.resource_version().to_owned());
+    }
     calls.retain(|call| {
-        last.get(call.old_object().name())
-            .is_some_and(|v| v == call.old_object().resource_version())
+        let old = call.old_object();
+        last_versions[old.name()] == old.resource_version()
     });
     // Validating hooks run side by side, and so do the deletes of a collection.
     calls.sort_by_cached_key(|call| {
-        (
-            old(call).0,
-            call.phase,
-            (call.phase == Phase::Validating).then(|| (call.hook.clone(), call.route)),
-        )
+        let by_name = (call.phase == Phase::Validating).then(|| (call.hook.clone(), call.route));
+        (call.old_object().name().to_owned(), call.phase, by_name)
     });
-    calls.dedup_by(|a, b| a.phase == Phase::Validating && a.route == b.route && old(a) == old(b));
+    calls.dedup_by(|a, b| {
+        let is_same_object = a.old_object().name() == b.old_object().name();
+        a.phase == Phase::Validating && a.route == b.route && is_same_object
+    });
     calls
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::transcript::{
+        Verdict,
+        samples::{allowing, concluded, denying},
+    };
+
+    #[test]
+    fn tells_who_refused_from_the_message_alone() {
+        let policy =
+            "c is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request";
+        for (code, message, outcome) in [
+            (
+                400,
+                "admission webhook \"h\" denied the request: no".to_owned(),
+                Outcome::Denied,
+            ),
+            (422, format!("{policy}: no"), Outcome::Denied),
+            (
+                422,
+                format!("{policy}: expression 'a' resulted in error: b"),
+                Outcome::Failed,
+            ),
+            (
+                403,
+                "forbidden: expression 'a' resulted in error: b".to_owned(),
+                Outcome::Failed,
+            ),
+            (
+                500,
+                "failed calling webhook \"h\": EOF".to_owned(),
+                Outcome::Failed,
+            ),
+            (
+                422,
+                "ConfigMap \"c\" is invalid".to_owned(),
+                Outcome::Invalid,
+            ),
+        ] {
+            let record = concluded(code, json!({"message": message}), Vec::new());
+            assert_eq!(record.outcome, outcome, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_call_that_broke_fails_the_step_unless_a_fault_asked_a_hook_that_fails_open() {
+        let (cause, detail) = Default::default();
+        let verdict = Verdict::Broke {
+            cause,
+            detail,
+            protocol: false,
+        };
+        let ignored = Call {
+            verdict,
+            fails_closed: false,
+            ..allowing("h")
+        };
+        let asked = Call {
+            injected: true,
+            ..ignored.clone()
+        };
+        assert_eq!(
+            concluded(201, json!({}), vec![ignored]).outcome,
+            Outcome::Failed
+        );
+        assert_eq!(
+            concluded(201, json!({}), vec![asked]).outcome,
+            Outcome::Allowed
+        );
+    }
+
+    #[test]
+    fn a_round_on_a_stale_object_does_not_count() {
+        let calls = [
+            (denying("b", 400, "stale"), "1"),
+            (allowing("b"), "2"),
+            (allowing("a"), "2"),
+        ];
+        let calls = calls.map(|(mut call, version)| {
+            call.request["request"]["oldObject"] =
+                json!({"metadata": {"resourceVersion": version}});
+            call
+        });
+        let record = concluded(200, json!({}), calls.into());
+        let hooks: Vec<_> = record.calls().map(|call| call.hook.as_str()).collect();
+        assert_eq!((hooks, record.objectors().count()), (vec!["a", "b"], 0));
+    }
 }

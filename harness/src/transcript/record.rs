@@ -6,9 +6,12 @@ use serde_json::Value;
 
 use super::{
     call::Call,
-    decision::{Change, Decision, Ruling, ServerDecision},
+    decision::{Change, Decision, Effect, Ruling, ServerDecision},
 };
-use crate::project::scenario::{Outcome, Verb};
+use crate::{
+    k8s::object::Fields,
+    project::scenario::{Outcome, Verb},
+};
 
 /// One request and all that became of it. It holds secrets, so it has no text form.
 #[derive(Clone, Default)]
@@ -26,11 +29,13 @@ pub(crate) struct Record {
     pub message: String,
     /// Every warning that the client got, sorted.
     pub warnings: Vec<String>,
+    /// The `details.causes` of a refusal, as the API server gave them.
+    pub causes: Vec<Value>,
     /// What each hook, each policy and the API server did, in the order that a snapshot shows.
     pub decisions: Vec<Decision>,
     /// What the API server returned, if the request succeeded.
     pub object: Option<Value>,
-    /// What was sent. It is kept only to learn which values are secret.
+    /// What was sent: an object, a patch, or null.
     pub sent: Value,
     /// False for a `deployed` webhook, whose calls nobody sees.
     pub is_tapped: bool,
@@ -72,6 +77,46 @@ impl Record {
     pub fn objecting_policy(&self) -> Option<&str> {
         let ruling = self.objectors().find_map(Decision::ruling)?;
         Some(&ruling.policy)
+    }
+
+    /// What the hooks and policies gave the audit log: `NAME/KEY: VALUE` for an annotation, and
+    /// `POLICY: MESSAGE` for a validation that failed under `Audit`.
+    pub fn audit_annotations(&self) -> Vec<String> {
+        let mut annotations = Vec::new();
+        for call in self.calls() {
+            for (key, value) in call.audit_annotations() {
+                annotations.push(format!("{}/{key}: {value}", call.hook));
+            }
+        }
+        for Ruling { policy, effect, .. } in self.rulings() {
+            match effect {
+                Effect::Audited { message } => annotations.push(format!("{policy}: {message}")),
+                Effect::Annotated { key, value } => {
+                    annotations.push(format!("{policy}/{key}: {value}"));
+                }
+                _ => {}
+            }
+        }
+        annotations
+    }
+
+    /// Every object that it holds, and the items of those that are lists.
+    pub(super) fn objects(&self) -> impl Iterator<Item = &Value> {
+        let shown = self
+            .calls()
+            .flat_map(|call| [call.object(), call.old_object()]);
+        let mutated = self
+            .mutations()
+            .flat_map(|(_, change)| [change.before, change.after]);
+        let objects = std::iter::once(&self.sent)
+            .chain(shown)
+            .chain(mutated)
+            .chain(&self.object);
+        objects.flat_map(|object| std::iter::once(object).chain(object.items("/items")))
+    }
+
+    pub(super) fn sort_decisions(&mut self) {
+        self.decisions.sort_by_cached_key(Decision::sort_key);
     }
 
     /// The fields that the API server found invalid, sorted.

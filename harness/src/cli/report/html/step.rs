@@ -59,9 +59,7 @@ fn decision(decision: &Decision) -> Markup {
     } = match decision {
         Decision::Hook(call) => of_hook(call),
         Decision::Policy(ruling) => of_policy(ruling),
-        Decision::Server(ServerDecision::RefusedFields(fields)) => {
-            ruled("invalid", format!("refused {}", fields.join(", ")), "")
-        }
+        Decision::Server(decision) => of_server(decision),
     };
     let call = decision.call();
     html! {
@@ -114,8 +112,37 @@ fn of_policy(ruling: &Ruling) -> Ruled<'_> {
     match &ruling.effect {
         Effect::Changed { .. } => ruled("changed", "changed", ""),
         Effect::Warned { message } => ruled("advice", "warned", message),
+        Effect::Audited { message } => ruled("advice", "audited", message),
+        Effect::Annotated { key, value } => ruled("advice", format!("annotated {key}"), value),
         Effect::Denied { code, message } => ruled("denied", format!("denied, {code}"), message),
         Effect::Broke { detail } => ruled("failed", "could not be evaluated", detail),
+    }
+}
+
+fn of_server(decision: &ServerDecision) -> Ruled<'_> {
+    match decision {
+        ServerDecision::RefusedFields(fields) => {
+            ruled("invalid", format!("refused {}", fields.join(", ")), "")
+        }
+        ServerDecision::BrokenRule { field, message, .. } => {
+            ruled("invalid", format!("a CEL rule refused {field}"), message)
+        }
+        ServerDecision::PodSecurityRefusal(pod) => ruled(
+            "invalid",
+            format!("Pod Security refused, {}", pod.level),
+            &pod.reasons,
+        ),
+        ServerDecision::PodSecurityWarning(pod) => ruled(
+            "advice",
+            format!("Pod Security warned, {}", pod.level),
+            &pod.reasons,
+        ),
+        ServerDecision::SkippedHook { .. } => ruled(
+            "failed",
+            "was skipped",
+            "its match conditions could not be evaluated",
+        ),
+        ServerDecision::DroppedWarnings => ruled("advice", "dropped some policies' warnings", ""),
     }
 }
 
