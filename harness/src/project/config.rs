@@ -161,7 +161,7 @@ impl Config {
     /// Reads a config file. Keys with mistakes are reported and get their defaults, so that the
     /// mistakes in manifests and scenarios can be found in the same run.
     pub fn read(path: &Path, problems: &mut Problems) -> Option<Self> {
-        let mut documents = problems.keep(source::read(path))?.into_iter();
+        let mut documents = problems.keep(source::read_own(path))?.into_iter();
         // Every key is optional, so an empty file is a config too.
         let document = documents.next().unwrap_or_else(|| Document {
             value: json!({}),

@@ -1,20 +1,21 @@
-//! Masks: the values that differ on every run.
+//! Masks: the values that differ on every run, or that no report may show.
 
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::{Fields, unescape};
+use crate::k8s::{object::Fields, pointer};
 
 /// Either a field, or text wherever it stands.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "Written")]
-#[schemars(with = "Written", !try_from)]
+#[serde(try_from = "WrittenMask")]
+#[schemars(with = "WrittenMask", !try_from)]
 pub enum Mask {
-    /// With no kinds, in every kind.
     Field {
+        /// The kind as it was written, and then what that stands for. With none, every kind.
         kinds: Vec<String>,
+        /// The keys that lead to the field, of which `*` matches any.
         path: Vec<String>,
     },
     Text(Regex),
@@ -23,7 +24,7 @@ pub enum Mask {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
-struct Written {
+struct WrittenMask {
     /// The kind whose field is masked; by default, every kind.
     kind: Option<String>,
     /// A JSON Pointer, in which `*` matches any key or index.
@@ -33,12 +34,30 @@ struct Written {
 }
 
 impl Mask {
+    /// Masks the field at a JSON Pointer, in one kind or in all.
     pub fn field(kind: Option<&str>, pointer: &str) -> Self {
-        let path = pointer.split('/').skip(1).map(unescape).collect();
         Self::Field {
-            kinds: kind.into_iter().map(str::to_owned).collect(),
-            path,
+            kinds: Vec::from_iter(kind.map(str::to_owned)),
+            path: pointer::keys(pointer),
         }
+    }
+
+    /// Does the same for a path that a user wrote. One that is no pointer would mask nothing.
+    pub fn checked_field(kind: Option<&str>, path: &str) -> Result<Self, String> {
+        if !path.starts_with('/') {
+            let meant = path.trim_matches('.').replace('.', "/");
+            return Err(format!("a path is a JSON Pointer, such as /{meant}"));
+        }
+        Ok(Self::field(kind, path))
+    }
+
+    /// Masks whatever a regular expression matches.
+    pub fn checked_text(pattern: &str) -> Result<Self, String> {
+        let regex = Regex::new(pattern).map_err(|error| error.to_string())?;
+        if regex.is_match("") {
+            return Err("the regex also matches empty text, and so everywhere".into());
+        }
+        Ok(Self::Text(regex))
     }
 
     /// Lets a CRD's plural or short name stand for its kind too, as it does in a step.
@@ -49,17 +68,13 @@ impl Mask {
         let Some(written) = kinds.first().cloned() else {
             return;
         };
-        let is_named = |names: &&Value| {
-            let mut all = names
-                .texts("/shortNames")
-                .chain([names.text("/plural"), names.text("/singular")]);
-            all.any(|name| name.eq_ignore_ascii_case(&written))
-        };
-        kinds.extend(
-            crds.map(|crd| &crd["spec"]["names"])
-                .filter(is_named)
-                .map(|names| names.kind().to_owned()),
-        );
+        for names in crds.map(|crd| &crd["spec"]["names"]) {
+            let long_names = [names.text("/plural"), names.text("/singular")];
+            let mut all_names = names.texts("/shortNames").chain(long_names);
+            if all_names.any(|name| name.eq_ignore_ascii_case(&written)) {
+                kinds.push(names.kind().to_owned());
+            }
+        }
     }
 
     /// The field that it hides in a kind, or in any kind.
@@ -67,30 +82,51 @@ impl Mask {
         let Self::Field { kinds, path } = self else {
             return None;
         };
-        let applies = |kind: &str| {
-            kinds.is_empty() || kinds.iter().any(|wanted| wanted.eq_ignore_ascii_case(kind))
+        let applies = match kind {
+            Some(kind) if !kinds.is_empty() => {
+                kinds.iter().any(|own| own.eq_ignore_ascii_case(kind))
+            }
+            _ => true,
         };
-        kind.is_none_or(applies).then_some(path)
+        applies.then_some(path)
     }
 }
 
-impl TryFrom<Written> for Mask {
+impl TryFrom<WrittenMask> for Mask {
     type Error = String;
 
-    fn try_from(Written { kind, path, regex }: Written) -> Result<Self, String> {
-        match (path, regex) {
-            (Some(path), None) if path.starts_with('/') => Ok(Self::field(kind.as_deref(), &path)),
-            (Some(path), None) => Err(format!(
-                "a path is a JSON Pointer, such as /{}",
-                path.trim_matches('.').replace('.', "/")
-            )),
-            (None, Some(regex)) if kind.is_none() => match Regex::new(&regex) {
-                Ok(regex) if regex.is_match("") => {
-                    Err("the regex also matches empty text, and so everywhere".into())
-                }
-                result => result.map(Self::Text).map_err(|error| error.to_string()),
-            },
+    fn try_from(WrittenMask { kind, path, regex }: WrittenMask) -> Result<Self, String> {
+        match (kind, path, regex) {
+            (kind, Some(path), None) => Self::checked_field(kind.as_deref(), &path),
+            (None, None, Some(regex)) => Self::checked_text(&regex),
             _ => Err("a mask has a `path`, with or without a `kind`, or only a `regex`".into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_short_name_stands_for_its_kind_alone() {
+        let crd = json!({"spec": {"names": {"kind": "Gadget", "shortNames": ["gd"]}}});
+        let mut mask = Mask::field(Some("GD"), "/spec/a~1b");
+        mask.add_kinds([&crd].into_iter());
+        assert_eq!(mask.path_in(Some("Gadget")).unwrap(), ["spec", "a/b"]);
+        assert_eq!(mask.path_in(Some("Pod")), None);
+    }
+
+    #[test]
+    fn a_mask_that_would_hide_nothing_or_everything_is_refused() {
+        for written in [
+            json!({"path": "spec.key"}),
+            json!({"regex": "a*"}),
+            json!({"kind": "Pod"}),
+        ] {
+            assert!(Mask::deserialize(&written).is_err(), "{written}");
         }
     }
 }

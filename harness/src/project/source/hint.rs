@@ -1,6 +1,7 @@
 //! What someone probably meant, where YAML does not parse.
 
-const HELM: [&str; 6] = [
+/// What only a Helm template has.
+const HELM_MARKS: [&str; 6] = [
     "{{-",
     "{{ .",
     "{{.Values",
@@ -8,44 +9,82 @@ const HELM: [&str; 6] = [
     "{{ template",
     "{{ if",
 ];
+/// YAML takes a value that starts like this for a map.
+const PLACEHOLDER_STARTS: [&str; 3] = ["{namespace}", "{case:", "{step:"];
 
-/// `line` is where the parser gave up, which may be one before or after the mistake.
+/// The help for a syntax error. `line` is where the parser gave up, which may be one before or
+/// after the mistake.
 pub fn for_syntax(text: &str, line: Option<usize>) -> Option<String> {
-    if HELM.iter().any(|mark| text.contains(mark)) {
-        return Some(
-            "this looks like an unrendered Helm template; use `command: [helm, template, CHART]`"
-                .into(),
-        );
+    if HELM_MARKS.iter().any(|mark| text.contains(mark)) {
+        let help = "this looks like an unrendered Helm template; \
+                    use `command: [helm, template, CHART]`";
+        return Some(help.into());
     }
     let line = line?;
-    let mut near = (1..)
-        .zip(text.lines())
-        .skip(line.saturating_sub(2))
-        .take_while(|(number, _)| *number <= line + 1);
-    near.find_map(|(number, text)| {
-        let indent = &text[..text.len() - text.trim_start().len()];
-        let value = text.split_once(": ").map_or("", |(_, value)| value.trim());
-        if let Some(blank) = indent.chars().find(|&blank| blank != ' ') {
-            let name = if blank == '\t' {
-                "a tab".to_owned()
-            } else {
-                format!("U+{:04X}", u32::from(blank))
-            };
-            Some(format!(
-                "line {number} is indented with {name}; use plain spaces"
-            ))
-        } else if text.contains(":\u{a0}") || text.contains("-\u{a0}") {
-            Some(format!(
-                "line {number} has a no-break space (U+00A0); use a plain one"
-            ))
-        } else if number != line {
-            None
-        } else if value.starts_with("{namespace}")
-            || (value.contains(": ") && !value.starts_with(['{', '[', '"', '\'']))
-        {
-            Some("put the value in quotes".into())
-        } else {
-            None
+    let first = line.saturating_sub(1).max(1);
+    for (number, text) in (first..=line + 1).zip(text.lines().skip(first - 1)) {
+        if let Some(oddity) = odd_blank(text) {
+            return Some(format!("line {number} {oddity}"));
         }
-    })
+        if number == line && needs_quotes(text) {
+            return Some("put the value in quotes".into());
+        }
+    }
+    None
+}
+
+/// Describes a blank that looks like a space, but is none to YAML.
+fn odd_blank(line: &str) -> Option<String> {
+    let mut indent = line
+        .chars()
+        .take_while(|character| character.is_whitespace());
+    match indent.find(|&blank| blank != ' ') {
+        Some('\t') => Some("is indented with a tab; use plain spaces".into()),
+        Some(blank) => Some(format!(
+            "is indented with U+{:04X}; use plain spaces",
+            u32::from(blank)
+        )),
+        None if line.contains(":\u{a0}") || line.contains("-\u{a0}") => {
+            Some("has a no-break space (U+00A0); use a plain one".into())
+        }
+        None => None,
+    }
+}
+
+/// Whether the line's value is text that YAML reads as something else.
+fn needs_quotes(line: &str) -> bool {
+    let value = line.split_once(": ").map_or("", |(_, value)| value.trim());
+    let is_plain = !value.starts_with(['{', '[', '"', '\'']);
+    let is_placeholder = PLACEHOLDER_STARTS
+        .iter()
+        .any(|start| value.starts_with(start));
+    is_placeholder || (is_plain && value.contains(": "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_likely_cause_is_named() {
+        for (line, hint) in [
+            ("name: {namespace}-a", "put the value in quotes"),
+            ("name: spec.size: too big", "put the value in quotes"),
+            (
+                "name:\u{a0}a",
+                "line 2 has a no-break space (U+00A0); use a plain one",
+            ),
+            (
+                "\tname: a",
+                "line 2 is indented with a tab; use plain spaces",
+            ),
+            (
+                "\u{a0} name: a",
+                "line 2 is indented with U+00A0; use plain spaces",
+            ),
+        ] {
+            assert_eq!(for_syntax(&format!("a:\n{line}\n"), Some(2)).unwrap(), hint);
+        }
+        assert_eq!(for_syntax("a: [", Some(1)), None);
+    }
 }

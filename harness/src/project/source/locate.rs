@@ -1,88 +1,124 @@
-//! Finds the line of a value in YAML text.
+//! Finds where the values of a YAML document are written.
 
 use std::collections::BTreeMap;
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
-/// The lines of a file's values, from one pass over it, so that a file with many mistakes is parsed only once more.
+/// Where a value starts in its document. In a map, that is where its key starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// Counted from 1.
+    pub(super) line: usize,
+    /// In characters, counted from 0.
+    pub(super) column: usize,
+}
+
+/// The positions of a value and all below it. They come from one pass over the document, so that
+/// one with many mistakes is parsed only once more.
 #[derive(Debug, Default)]
-pub struct Lines {
-    line: Option<usize>,
-    /// By key or index. The root's are the documents.
-    below: BTreeMap<String, Lines>,
+pub struct Positions {
+    own: Option<Position>,
+    /// By key or index.
+    below: BTreeMap<String, Positions>,
+}
+
+impl Positions {
+    /// The positions in the text of one document.
+    pub fn of(text: &str) -> Self {
+        let mut open: Vec<Collection> = Vec::new();
+        // The text has been parsed before, so no error is lost here.
+        for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+            let start = Self {
+                own: Some(Position {
+                    line: span.start.line(),
+                    column: span.start.col(),
+                }),
+                below: BTreeMap::new(),
+            };
+            let (finished, text) = match event {
+                Event::MappingStart { .. } => {
+                    open.push(Collection::new(start, Awaits::Key));
+                    continue;
+                }
+                Event::SequenceStart { .. } => {
+                    open.push(Collection::new(start, Awaits::Item));
+                    continue;
+                }
+                Event::Scalar(text, ..) => (start, text.into_owned()),
+                Event::Alias { .. } => (start, String::new()),
+                Event::MappingEnd | Event::SequenceEnd => match open.pop() {
+                    Some(collection) => (collection.positions, String::new()),
+                    None => break,
+                },
+                _ => continue,
+            };
+            match open.last_mut() {
+                Some(parent) => parent.add(finished, text),
+                None => return finished,
+            }
+        }
+        Self::default()
+    }
+
+    /// The position of the value at `path`, or of its nearest ancestor that is written out.
+    pub fn find(&self, path: &[String]) -> Option<Position> {
+        let mut found = self;
+        for key in path {
+            match found.below.get(key) {
+                Some(below) => found = below,
+                None => break,
+            }
+        }
+        found.own
+    }
 }
 
 /// A map or list that has not ended yet.
-struct Open {
-    lines: Lines,
-    is_map: bool,
-    /// In a map, the key whose value comes next, and its line.
-    key: Option<(String, Option<usize>)>,
+struct Collection {
+    positions: Positions,
+    awaits: Awaits,
 }
 
-impl Open {
-    fn new(line: Option<usize>, is_map: bool) -> Self {
-        Self {
-            lines: Lines {
-                line,
-                ..Lines::default()
-            },
-            is_map,
-            key: None,
-        }
+/// What the next node of a collection is.
+enum Awaits {
+    Item,
+    Key,
+    ValueOf(String, Option<Position>),
+}
+
+impl Collection {
+    fn new(positions: Positions, awaits: Awaits) -> Self {
+        Self { positions, awaits }
     }
 
-    fn add(&mut self, node: Lines, text: &str) {
-        match self.key.take() {
-            Some((key, line)) => _ = self.lines.below.insert(key, Lines { line, ..node }),
-            None if self.is_map => self.key = Some((text.to_owned(), node.line)),
-            None => {
-                _ = self
-                    .lines
-                    .below
-                    .insert(self.lines.below.len().to_string(), node)
+    /// Takes the next node, whose text matters only if it is a key.
+    fn add(&mut self, mut node: Positions, text: String) {
+        let below = &mut self.positions.below;
+        self.awaits = match std::mem::replace(&mut self.awaits, Awaits::Item) {
+            Awaits::Item => {
+                below.insert(below.len().to_string(), node);
+                Awaits::Item
             }
-        }
+            Awaits::Key => Awaits::ValueOf(text, node.own),
+            Awaits::ValueOf(key, position) => {
+                node.own = position;
+                below.insert(key, node);
+                Awaits::Key
+            }
+        };
     }
 }
 
-impl Lines {
-    pub fn of(text: &str) -> Self {
-        let (mut current, mut outer) = (Open::new(None, false), Vec::new());
-        for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-            let leaf = Self {
-                line: Some(span.start.line()),
-                ..Self::default()
-            };
-            match event {
-                Event::MappingStart { .. } => {
-                    outer.push(std::mem::replace(&mut current, Open::new(leaf.line, true)))
-                }
-                Event::SequenceStart { .. } => {
-                    outer.push(std::mem::replace(&mut current, Open::new(leaf.line, false)))
-                }
-                Event::Scalar { value, .. } => current.add(leaf, &value),
-                Event::Alias { .. } => current.add(leaf, ""),
-                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                    let Some(parent) = outer.pop() else { break };
-                    let ended = std::mem::replace(&mut current, parent);
-                    current.add(ended.lines, "");
-                }
-                _ => {}
-            }
-        }
-        outer.into_iter().next().unwrap_or(current).lines
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    /// The line of the value at `path`, or of its nearest ancestor that is written out.
-    pub fn find(&self, document: usize, path: &[String]) -> Option<usize> {
-        let mut found = self.below.get(&document.to_string())?;
-        for key in path {
-            let Some(below) = found.below.get(key) else {
-                break;
-            };
-            found = below;
+    #[test]
+    fn a_value_is_found_at_its_key_or_its_nearest_ancestor() {
+        let positions = Positions::of("# note\na: &x\n  - 1\n  - {b: 2, c: 3}\nd: *x\n");
+        for (path, line, column) in [("a 1 c", 4, 11), ("a 0", 3, 4), ("d 1 c", 5, 0)] {
+            let path: Vec<_> = path.split(' ').map(str::to_owned).collect();
+            assert_eq!(positions.find(&path), Some(Position { line, column }));
         }
-        found.line
     }
 }
