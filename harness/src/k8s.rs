@@ -15,4 +15,5 @@ pub(crate) mod registration;
 pub(crate) mod resource;
 pub(crate) mod rule;
 pub(crate) mod view;
+pub(crate) mod workload;
 pub(crate) mod yaml;

@@ -88,7 +88,8 @@ impl Coverage {
             Verb::Update | Verb::Patch => &["UPDATE"],
             Verb::Apply => &["CREATE", "UPDATE"],
             Verb::Delete | Verb::DeleteCollection => &["DELETE"],
-            Verb::Get => &[],
+            Verb::Connect => &["CONNECT"],
+            Verb::Get | Verb::Run => &[],
         };
         let objections = record.rulings().filter(|ruling| {
             matches!(ruling.effect, Effect::Denied { .. } | Effect::Warned { .. })

@@ -3,7 +3,10 @@
 use super::Located;
 use crate::{
     k8s::object::Fields,
-    project::{config::serde_name, scenario::Action},
+    project::{
+        config::serde_name,
+        scenario::{Action, FieldValidation},
+    },
     transcript::Subject,
 };
 
@@ -37,6 +40,12 @@ pub fn options(action: &Action, located: &Located, own_namespace: &str) -> Vec<S
     }
     if action.dry_run {
         options.push("dry run".to_owned());
+    }
+    if action.field_validation != FieldValidation::Strict {
+        options.push(format!(
+            "fieldValidation: {}",
+            serde_name(action.field_validation)
+        ));
     }
     if action.bypass {
         options.push("bypass".to_owned());

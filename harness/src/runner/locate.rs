@@ -81,6 +81,13 @@ pub fn locate(
             namespace: String::new(),
             name: name.clone(),
         },
+        // Its namespace is the workload's, which the step before it is about.
+        Subject::WorkloadPod => Located {
+            resource: discovery.exact("v1", "Pod")?,
+            namespace: String::new(),
+            name: String::new(),
+        },
+        Subject::Command(_) => return Err("a command is about no one object".into()),
         Subject::Step(step) => match steps.get(step) {
             Some(earlier) if !earlier.name.is_empty() => earlier.clone(),
             _ => {
@@ -126,12 +133,13 @@ fn resource_of(
 ) -> Result<Arc<Resource>, String> {
     let api_version = action.api_version.as_deref();
     let own = discovery.exact(api_version.unwrap_or(object.api_version()), object.kind());
-    match (own, &action.subresource) {
-        // Kinds such as Eviction are no resource themselves, and go to another's subresource.
-        (Err(unknown), Some(subresource)) => {
-            discovery.taking(subresource, object.kind()).ok_or(unknown)
-        }
-        (own, _) => own,
+    let Some(subresource) = &action.subresource else {
+        return own;
+    };
+    match own {
+        Ok(own) if own.has_subresource(subresource) => Ok(own),
+        // Kinds such as Eviction and Binding go to another kind's subresource.
+        own => discovery.taking(subresource, object.kind()).map_or(own, Ok),
     }
 }
 

@@ -5,10 +5,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Located, StepError};
+
+pub(super) mod pod_request;
 use crate::{
     cluster::client::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, Request, encode},
     k8s::object::Fields,
-    project::scenario::{Action, Patch, Verb},
+    project::{
+        config::serde_name,
+        scenario::{Action, Patch, Verb},
+    },
 };
 
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
@@ -75,7 +80,8 @@ fn edited(mut object: Value, patch: &Patch) -> Result<Value, Box<dyn std::error:
 pub fn build(action: &Action, located: &Located, body: &Value, manager: &str) -> Request {
     let path = path(action, located);
     let mut write = match action.verb {
-        Verb::Get => return Request::get(path),
+        Verb::Get | Verb::Run => return Request::get(path),
+        Verb::Connect => return pod_request::connection(action, path),
         Verb::Delete => return deletion(action, path),
         Verb::DeleteCollection => return deletion(action, located.collection()),
         Verb::Create if action.subresource.is_some() => Request::post(path, body),
@@ -92,7 +98,7 @@ pub fn build(action: &Action, located: &Located, body: &Value, manager: &str) ->
         write = write.with("dryRun", "All");
     }
     write
-        .with("fieldValidation", "Strict")
+        .with("fieldValidation", &serde_name(action.field_validation))
         .with("fieldManager", manager)
 }
 

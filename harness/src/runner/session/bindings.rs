@@ -25,7 +25,7 @@ impl Bindings {
         match &mut action.subject {
             Subject::Object(object) => self.fill_value(object),
             Subject::Named { name, .. } => self.fill_texts([name]),
-            Subject::Step(_) => {}
+            Subject::Step(_) | Subject::WorkloadPod | Subject::Command(_) => {}
         }
         if let Some(Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch)) =
             &mut action.patch
