@@ -7,6 +7,7 @@
 pub(crate) mod cel_rule;
 pub(crate) mod containment;
 pub(crate) mod crd;
+pub(crate) mod matching;
 pub(crate) mod object;
 pub(crate) mod operation;
 pub(crate) mod pointer;

@@ -132,13 +132,15 @@ impl Manifests {
 
 /// The documents of a file, or of all files in a folder.
 fn read_files(path: &Path, place: &Place, problems: &mut Problems) -> Vec<Document> {
-    let mut documents = Vec::new();
-    for file in source::files_in(path, place, problems) {
+    let mut files = source::files_in(path, place, problems);
+    // A kustomization need not state its kind, and would then look like a broken object.
+    files.retain(|file| {
         let stem = file.file_stem().unwrap_or_default();
-        // A kustomization need not state its kind, and would then look like a broken object.
-        if !stem.eq_ignore_ascii_case("kustomization") {
-            documents.extend(problems.keep(source::read(&file)).unwrap_or_default());
-        }
+        !stem.eq_ignore_ascii_case("kustomization")
+    });
+    let mut documents = Vec::new();
+    for read in source::read_all(&files) {
+        documents.extend(problems.keep(read).unwrap_or_default());
     }
     documents
 }

@@ -86,61 +86,95 @@ fn transcript(steps: &[Step], records: &[Redacted]) -> String {
     texts.join("\n\n")
 }
 
-/// Adds the steps' records to `records`, and gives the first failure.
+/// Adds the steps' records to `records`, and gives the failure of the first written step that
+/// has one. All objects of that step are sent, and each that fails is in the message.
 async fn play_part(
     session: &mut Session,
     part: Part,
     steps: &[Step],
     records: &mut Vec<Record>,
 ) -> Result<Option<Problem>, Error> {
-    for (index, step) in steps.iter().enumerate() {
-        let played = match part {
-            Part::Given => give(session, step).await,
-            Part::Steps => play_step(session, step).await,
-        };
-        let (title, lines) = match played {
-            Ok((_, None)) if part == Part::Given => continue,
-            Ok((record, None)) => {
-                records.push(record);
+    let written_steps = steps.chunk_by(|_, next| next.is_further_object);
+    for (number, requests) in (1..).zip(written_steps) {
+        let mut failures = Vec::new();
+        let mut has_last_failed = false;
+        for step in requests {
+            // A workload that was refused has no Pod.
+            if has_last_failed && matches!(step.action.subject, Subject::WorkloadPod) {
                 continue;
             }
-            Ok((record, Some(unmet))) => {
-                let mut lines = vec![unmet];
-                lines.extend(session.diagnosis(&record));
-                let title = session.redactor.title(&record);
-                records.push(record);
-                (title, lines)
-            }
-            Err(StepError::Mistake(mistake)) => (serde_name(step.action.verb), vec![mistake]),
-            Err(StepError::Environment(error)) => return Err(error),
-        };
-        let (noun, number) = (part.noun(), index + 1);
-        let message = format!("{noun} {number} ({title}): {}", lines.join("\n"));
-        return Ok(Some(step.place.problem(session.redactor.text(&message))));
+            let failure = play_request(session, part, step, records).await?;
+            has_last_failed = failure.is_some();
+            failures.extend(failure.map(|failure| format!("{} {number} {failure}", part.noun())));
+        }
+        if !failures.is_empty() {
+            let message = session.redactor.text(&failures.join("\n"));
+            return Ok(Some(requests[0].place.problem(message)));
+        }
     }
     Ok(None)
 }
 
+/// Adds one request's record to `records`. If it is not as expected, says which it is and why.
+async fn play_request(
+    session: &mut Session,
+    part: Part,
+    step: &Step,
+    records: &mut Vec<Record>,
+) -> Result<Option<String>, Error> {
+    let played = match part {
+        Part::Given => give(session, step).await,
+        Part::Steps => play_step(session, step).await,
+    };
+    let (title, lines) = match played {
+        Ok((_, None)) if part == Part::Given => return Ok(None),
+        Ok((record, None)) => {
+            records.push(record);
+            return Ok(None);
+        }
+        Ok((record, Some(unmet))) => {
+            let mut lines = vec![unmet];
+            lines.extend(session.diagnosis(&record));
+            let title = session.redactor.title(&record);
+            records.push(record);
+            (title, lines)
+        }
+        Err(StepError::Mistake(mistake)) => (serde_name(step.action.verb), vec![mistake]),
+        Err(StepError::Environment(error)) => return Err(error),
+    };
+    let origin = match &step.object_place {
+        Some(place) => format!(", from {place}"),
+        None => String::new(),
+    };
+    Ok(Some(format!("({title}{origin}): {}", lines.join("\n"))))
+}
+
 /// Takes one step.
 pub(crate) async fn play_step(session: &mut Session, step: &Step) -> Result<Played, StepError> {
-    let expect = session.fill_expectation(&step.expect);
+    let mut expect = session.fill_expectation(&step.expect)?;
     if step.settle {
-        settle(session, &step.action, &expect).await?;
+        settle(session, &step.action, &mut expect).await?;
     }
     let record = session.perform(&step.action, step.name.as_deref()).await?;
+    session.add_schema(&mut expect, &record).await?;
     let unmet = proof::unmet(&step.action, &record, &expect, &session.redactor);
     Ok((record, unmet))
 }
 
 /// Dry-runs an action until it is as expected or the time is up. The real request then decides.
-async fn settle(session: &mut Session, action: &Action, expect: &Expect) -> Result<(), StepError> {
+async fn settle(
+    session: &mut Session,
+    action: &Action,
+    expect: &mut Expect,
+) -> Result<(), StepError> {
     let rehearsal = Action {
-        dry_run: action.verb != Verb::Get,
+        dry_run: action.verb.is_write(),
         ..action.clone()
     };
     let poll = Poll::within(SETTLE_TIME);
     loop {
         let record = session.perform(&rehearsal, None).await?;
+        session.add_schema(expect, &record).await?;
         let is_met = proof::unmet(action, &record, expect, &session.redactor).is_none();
         if is_met || !poll.again().await {
             return Ok(());

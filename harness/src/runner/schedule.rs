@@ -102,7 +102,7 @@ fn reaches_outside(discovery: &Discovery, scenario: &Scenario) -> bool {
     let mut named = HashMap::new();
     for step in scenario.all_steps() {
         let Ok(mut located) = locate(discovery, &step.action, NAMESPACE, &named) else {
-            // Its kind may come from a CRD that is not there yet, and may have any scope.
+            // A command may do anything, and a kind whose CRD is not there yet may have any scope.
             if step.action.verb != Verb::Get {
                 return true;
             }
@@ -122,7 +122,7 @@ fn reaches_outside(discovery: &Discovery, scenario: &Scenario) -> bool {
 
 /// Whether a request writes outside its own namespace, or takes something that exists only once.
 pub(crate) fn is_noticeable(action: &Action, located: &Located, own_namespace: &str) -> bool {
-    if action.verb == Verb::Get {
+    if !action.verb.is_write() {
         return false;
     }
     if located.namespace != own_namespace {

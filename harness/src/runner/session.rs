@@ -6,11 +6,14 @@
 
 mod bindings;
 mod cache;
+mod command;
 mod diagnosis;
 mod exchange;
 mod guest;
 mod journal;
 mod namespace;
+mod pods;
+mod schema;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,17 +23,17 @@ use std::{
 use serde_json::Value;
 
 use self::{bindings::Bindings, cache::WatchCache, exchange::Exchange, journal::Journal};
-use super::{Located, StepError, locate::locate};
+use super::{Located, StepError, locate::locate, request::pod_request};
 use crate::{
     cluster::barriers::Write,
     environment::{self, Environment, Error, account::Account},
     host::runtime::lock,
-    k8s::object::Fields,
+    k8s::{matching, object::Fields},
     project::{
         config::NamespaceTemplate,
-        scenario::{Action, Expect, NAMESPACE, Verb},
+        scenario::{Action, Command, Expect, NAMESPACE, Outcome, Subject, Verb},
     },
-    transcript::{Record, Redactor},
+    transcript::{Decision, Record, Redactor},
 };
 
 /// A fresh namespace, and the requests that are sent from it.
@@ -79,17 +82,34 @@ impl Session {
     }
 
     /// An expectation as it must hold in this namespace and on this cluster.
-    pub fn fill_expectation(&self, expect: &Expect) -> Expect {
-        let mut expect = self.bindings.fill_expectation(expect);
+    pub fn fill_expectation(&self, expect: &Expect) -> Result<Expect, StepError> {
+        let mut expect = self.bindings.fill_expectation(expect)?;
         expect.by = expect
             .by
             .map(|name| guest::installed_name(&self.environment, name));
-        expect
+        Ok(expect)
+    }
+
+    /// Gives an expectation the schema of the record's object, if that may tell its list items
+    /// apart. Most expectations hold without one, and cost no request.
+    pub async fn add_schema(&self, expect: &mut Expect, record: &Record) -> Result<(), Error> {
+        if let (Some(wanted), Some(stored), None) = (&expect.object, &record.object, &expect.schema)
+            && matching::has_list_of_maps(wanted)
+            && matching::first_mismatch(wanted, stored, &Value::Null).is_some()
+        {
+            expect.schema = Some(Arc::new(schema::of(&self.environment, stored).await?));
+        }
+        Ok(())
+    }
+
+    /// The action with its placeholders filled in, and with what it implies spelled out.
+    fn fill_action(&self, action: &Action) -> Result<Action, StepError> {
+        Ok(pod_request::spelled_out(self.bindings.fill_action(action)?))
     }
 
     /// Finds the object that an action is about.
     pub fn locate(&self, action: &Action) -> Result<Located, StepError> {
-        self.locate_filled(&self.bindings.fill_action(action))
+        self.locate_filled(&self.fill_action(action)?)
     }
 
     fn locate_filled(&self, action: &Action) -> Result<Located, StepError> {
@@ -105,9 +125,46 @@ impl Session {
         action: &Action,
         name: Option<&str>,
     ) -> Result<Record, StepError> {
-        let action = &self.bindings.fill_action(action);
+        let action = self.fill_action(action)?;
+        let record = match &action.subject {
+            // Most steps are neither of these two, and should not carry their futures.
+            Subject::Command(command) => Box::pin(self.run(command, name)).await?,
+            Subject::WorkloadPod => {
+                let workload = self.bindings.workload().cloned();
+                let action = Box::pin(pods::pod_action(self, &action, workload)).await?;
+                self.send(&action, name).await?
+            }
+            _ => self.send(&action, name).await?,
+        };
+        self.bindings.remember(name, record.object.as_ref());
+        Ok(record)
+    }
+
+    /// Runs a command, and notes what it made in the namespace.
+    async fn run(&mut self, command: &Command, name: Option<&str>) -> Result<Record, StepError> {
+        let finished = command::run(&self.environment, &self.namespace, command).await?;
+        let mut record = finished.record;
+        self.redactor.learn(&record);
+        lock(&self.environment.log_redactor).learn_secrets_in(&record);
+        for made in command::objects_in(&self.environment, &self.namespace).await? {
+            self.journal.note_made(&made);
+        }
+        if let Some(failure) = finished.failure {
+            return Err(StepError::Mistake(failure));
+        }
+        // A command may repeat and reorder its requests, so only the calls that broke are kept.
+        record.decisions.retain(Decision::is_broken);
+        if !record.decisions.is_empty() {
+            record.outcome = Outcome::Failed;
+        }
+        record.name = name.map(str::to_owned);
+        Ok(record)
+    }
+
+    /// Does what `perform` says, for a request that has been filled in.
+    async fn send(&mut self, action: &Action, name: Option<&str>) -> Result<Record, StepError> {
         let mut located = self.locate_filled(action)?;
-        let is_write = action.verb != Verb::Get && !action.dry_run;
+        let is_write = action.verb.is_write() && !action.dry_run;
 
         self.prepare(action, &located).await?;
         if is_write && located.namespace != self.namespace {
@@ -145,7 +202,7 @@ impl Session {
     ) -> Result<Record, StepError> {
         let action = Action {
             dry_run: true,
-            ..self.bindings.fill_action(action)
+            ..self.fill_action(action)?
         };
         let located = self.locate_filled(&action)?;
         self.exchange(&action, &located).send(current).await

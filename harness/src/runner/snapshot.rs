@@ -2,6 +2,7 @@
 
 mod file;
 mod layout;
+pub(super) mod order;
 mod sections;
 
 use std::{
@@ -14,6 +15,7 @@ use std::{
 use self::{
     file::{Found, Header, SnapshotFile, Writer, pending},
     layout::Layout,
+    order::is_same_but_for_error_order,
     sections::Sections,
 };
 use crate::{
@@ -133,6 +135,16 @@ impl Snapshots {
             problem: problem.help(help),
             diff: unified_diff(stored.as_deref(), &transcript),
         }))
+    }
+
+    /// The stored text in place of a transcript that only lists errors in another order, so that
+    /// such a play neither fails nor rewrites the file.
+    pub fn as_stored(&self, scenario: &Scenario, transcript: String) -> String {
+        match self.with_file(scenario, |file| file.stored.get(scenario).cloned()) {
+            Ok(Some(stored)) if is_same_but_for_error_order(&stored, &transcript) => stored,
+            // A file that cannot be read is reported by the comparison that follows.
+            _ => transcript,
+        }
     }
 
     fn comparable(&self, transcript: &str) -> String {

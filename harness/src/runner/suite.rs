@@ -167,7 +167,7 @@ impl Suite {
         result
     }
 
-    fn judge(&self, scenario: &Scenario, company: Company, run: Run) -> Judgement {
+    fn judge(&self, scenario: &Scenario, company: Company, mut run: Run) -> Judgement {
         for record in &run.records {
             lock(&self.tally).coverage.add(record);
         }
@@ -182,6 +182,7 @@ impl Suite {
         if !scenario.has_snapshot() {
             return Judgement::Final(case);
         }
+        run.transcript = self.snapshots.as_stored(scenario, run.transcript);
         let difference = match self.snapshots.compare(scenario, &run.transcript) {
             Ok(Comparison::Same) => {
                 return Judgement::Final(self.record(scenario, case, &run.transcript));
@@ -269,7 +270,8 @@ impl Suite {
         if !scenario.has_snapshot() {
             return true;
         }
-        match self.snapshots.compare(scenario, &run.transcript) {
+        let transcript = self.snapshots.as_stored(scenario, run.transcript.clone());
+        match self.snapshots.compare(scenario, &transcript) {
             Ok(Comparison::Same) => true,
             Ok(Comparison::Different(difference)) => {
                 difference.is_new || self.snapshots.accepts_changes()

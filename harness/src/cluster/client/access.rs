@@ -84,18 +84,16 @@ impl Access {
         })
     }
 
+    /// Writes a kubeconfig that only this user can read.
     pub fn write(&self, path: &Path) -> io::Result<()> {
-        let mut file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(path)?;
-        writeln!(
-            file,
-            "{}",
-            crate::yaml::lines(&self.kubeconfig()).join("\n")
-        )
+        write_private(path, &self.kubeconfig())
+    }
+
+    /// Does the same, with a namespace that clients use unless they are told another.
+    pub fn write_for_namespace(&self, path: &Path, namespace: &str) -> io::Result<()> {
+        let mut kubeconfig = self.kubeconfig();
+        kubeconfig["contexts"][0]["context"]["namespace"] = namespace.into();
+        write_private(path, &kubeconfig)
     }
 
     /// A client on the caller's runtime, which never retries.
@@ -112,4 +110,14 @@ impl Access {
         }
         config.try_into().map_err(unusable)
     }
+}
+
+fn write_private(path: &Path, kubeconfig: &Value) -> io::Result<()> {
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)?;
+    writeln!(file, "{}", crate::k8s::yaml::lines(kubeconfig).join("\n"))
 }

@@ -40,12 +40,16 @@ impl Exchange<'_> {
 
         let recording = environment.tap.record(action.fault.clone());
         let start = Instant::now();
-        let reply = if action.bypass {
+        let mut reply = if action.bypass {
             environment.api().send(request).await?
         } else {
             let identity = environment.identity(action.user.as_ref(), recording.tag.clone());
             environment.api().send_as(request, Some(&identity)).await?
         };
+
+        if action.verb == Verb::Connect {
+            request::pod_request::count_as_allowed_if_admitted(&mut reply);
+        }
 
         let mut record = Record {
             verb: action.verb,

@@ -24,7 +24,7 @@ pub async fn create(
     let mut metadata = json!({"name": name, "labels": environment.isolation.scenario_labels()});
     json_patch::merge(&mut metadata, &json!(environment.project.config.namespace));
     json_patch::merge(&mut metadata, &json!(template));
-    Bindings::new(&name).fill_value(&mut metadata);
+    let metadata = Bindings::new(&name).fill_value(metadata)?;
 
     let request = Request::post("/api/v1/namespaces", &json!({"metadata": metadata}));
     let reply = environment.api().send(request).await?;

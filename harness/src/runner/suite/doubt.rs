@@ -6,7 +6,7 @@ use crate::{
     runner::{
         event::{Case, Status},
         play::Run,
-        snapshot::unified_diff,
+        snapshot::{order::is_same_but_for_error_order, unified_diff},
     },
 };
 
@@ -42,7 +42,7 @@ pub fn confirm(scenario: &Scenario, first: Case, transcript: &str, second: Run) 
             ..first
         };
     }
-    if second.transcript == transcript {
+    if is_same_but_for_error_order(transcript, &second.transcript) {
         return Case {
             status: Status::Updated,
             failure: None,
