@@ -32,7 +32,7 @@ pub(crate) use self::{
     servers::Serve,
     start::StartOptions,
     store::status_patch,
-    undo::{Undo, undo},
+    undo::{Undo, clear, undo},
 };
 use crate::{
     cluster::{
@@ -75,6 +75,8 @@ pub(crate) enum Error {
     Webhook(#[from] server::Error),
     #[error(transparent)]
     Api(#[from] client::Error),
+    #[error("cannot take back what the scenario `{0}` did")]
+    Undo(String, #[source] client::Error),
     #[error("cannot prepare the run's folder")]
     Prepare(#[from] io::Error),
     #[error("cannot issue certificates")]

@@ -30,16 +30,32 @@ pub fn admitted_binding(isolation: &dyn Isolation) -> Value {
 }
 
 /// The identity of a step's request: its `as`, or else the harness' own user.
+///
+/// Only the harness' own user has every right. Another has those that RBAC gives it.
 pub fn impersonation(isolation: &dyn Isolation, user: Option<&User>, tag: String) -> Impersonation {
-    let mut groups = user.map(stated_groups).unwrap_or_default();
-    if user.is_none_or(|user| !user.rbac) {
-        groups.push(admitted_group(isolation));
+    let mut identity = match user {
+        Some(user) => stated(user),
+        None => Impersonation {
+            user: USER.to_owned(),
+            groups: vec![admitted_group(isolation)],
+            ..Impersonation::default()
+        },
+    };
+    identity.groups.extend(isolation.run_group());
+    identity.tag = tag;
+    identity
+}
+
+fn stated(user: &User) -> Impersonation {
+    let mut extra = Vec::new();
+    for (key, values) in &user.extra {
+        extra.extend(values.iter().map(|value| (key.clone(), value.clone())));
     }
-    groups.extend(isolation.run_group());
     Impersonation {
-        user: user.map_or(USER, |user| &user.name).to_owned(),
-        groups,
-        tag,
+        user: user.name.clone(),
+        groups: stated_groups(user),
+        uid: user.uid.clone(),
+        extra,
         ..Impersonation::default()
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Environment, Error, store::status_patch};
+use super::{Environment, Error};
 use crate::{
     cluster::{
         barriers::Write,
-        client::{self, Api, Request},
+        client::{self, Api, Reply, Request},
+        concurrency::try_each_concurrently,
         removal,
     },
     k8s::{
@@ -16,6 +17,9 @@ use crate::{
         resource::Resource,
     },
 };
+
+/// A controller may write an object between our read and our write, but not many times in a row.
+const MOST_WRITES: usize = 20;
 
 /// An object that a scenario wrote to.
 #[derive(Debug)]
@@ -27,31 +31,42 @@ pub struct Undo {
     pub previous: Option<Value>,
 }
 
-/// Undoes the changes, the last first.
-pub async fn undo(environment: &Environment, changes: Vec<Undo>) -> Result<(), Error> {
-    let api = environment.api();
-    let mut is_anything_left = false;
-    for change in changes.into_iter().rev() {
-        let is_namespace = change.resource.is_namespace();
-        let current = change.current_to_overwrite(api).await?;
-        // A namespace would hang on an object that a `deployed` webhook holds on to. The final
-        // sweep tries again.
-        if current.is_none() && !(is_namespace && is_anything_left) {
-            is_anything_left |= !change.remove(environment).await?;
-        }
-        match &change.previous {
-            Some(previous) => change.restore(api, previous.clone(), current).await?,
-            None if is_namespace => continue,
-            None => {}
-        }
-        let write = Write {
-            resource: &change.resource,
-            namespace: &change.namespace,
-            name: &change.name,
-        };
-        environment.settle(write).await?;
+/// Removes what was made, the last first, and then puts back what was changed.
+pub async fn undo(environment: &Environment, mut changes: Vec<Undo>) -> Result<(), Error> {
+    changes.reverse();
+    let (mut changed, made): (Vec<_>, Vec<_>) = changes
+        .into_iter()
+        .partition(|change| change.previous.is_some());
+    let (namespaces, objects): (Vec<_>, Vec<_>) = made
+        .into_iter()
+        .partition(|made| made.resource.is_namespace());
+
+    let mut is_all_removed = true;
+    for object in objects {
+        is_all_removed &= object.remove(environment).await?;
+        object.settle(environment).await?;
+    }
+    // A namespace would hang on an object that a `deployed` webhook holds on to. The final sweep
+    // tries again.
+    if is_all_removed {
+        clear(environment, &namespaces).await?;
+    }
+
+    // An object can be put back only once its kind and its namespace are there again.
+    changed.sort_by_key(|change| !(change.resource.is_crd() || change.resource.is_namespace()));
+    for change in changed {
+        change.restore(environment).await?;
     }
     Ok(())
+}
+
+/// Removes objects all at once, and says whether each has gone.
+///
+/// This does not wait for the API server's caches, so it is for objects that no other namespace
+/// depends on.
+pub async fn clear(environment: &Environment, made: &[Undo]) -> Result<bool, Error> {
+    let removed = try_each_concurrently(made, |object| object.remove(environment)).await?;
+    Ok(removed.into_iter().all(|is_removed| is_removed))
 }
 
 impl Undo {
@@ -59,15 +74,16 @@ impl Undo {
         self.resource.path(&self.namespace, &self.name)
     }
 
-    /// The stored object, if the previous one can be written over it.
-    async fn current_to_overwrite(&self, api: &Api) -> Result<Option<Value>, client::Error> {
-        if self.previous.is_none() {
-            return Ok(None);
-        }
-        let current = api.find(&self.path()).await?;
-        Ok(current.filter(|current| !current.is_being_deleted()))
+    async fn settle(&self, environment: &Environment) -> Result<(), Error> {
+        let write = Write {
+            resource: &self.resource,
+            namespace: &self.namespace,
+            name: &self.name,
+        };
+        environment.settle(write).await
     }
 
+    /// Gives false if a hook that the harness cannot bypass refuses.
     async fn remove(&self, environment: &Environment) -> Result<bool, client::Error> {
         let api = environment.api();
         let is_removed = removal::remove(api, &self.resource, &self.path()).await?;
@@ -77,36 +93,102 @@ impl Undo {
         Ok(is_removed)
     }
 
-    async fn restore(
-        &self,
-        api: &Api,
-        mut previous: Value,
-        current: Option<Value>,
-    ) -> Result<(), client::Error> {
-        object::strip_server_metadata(&mut previous);
-        let request = match current {
-            Some(current) => {
-                previous["metadata"]["resourceVersion"] = current.resource_version().into();
-                Request::put(self.path(), &previous)
-            }
-            None => Request::post(self.resource.collection(&self.namespace), &previous),
+    /// Makes the object what it was before.
+    async fn restore(&self, environment: &Environment) -> Result<(), Error> {
+        let Some(previous) = &self.previous else {
+            return Ok(());
         };
-        let stored = api.call(request).await?;
+        let api = environment.api();
+        let mut outcome = self.write_back(api, previous).await?;
+        if matches!(outcome, Written::Terminating | Written::Refused(_)) {
+            // A field may be immutable, or may only grow. No such rule applies to a new object.
+            tracing::debug!(
+                self.name,
+                "an object cannot be changed back, so it is made anew"
+            );
+            self.remove(environment).await?;
+            let read = Request::get(self.path());
+            api.until(&self.departure(), read, |reply| reply.code == 404)
+                .await?;
+            self.settle(environment).await?;
+            outcome = self.write_back(api, previous).await?;
+        }
+        match outcome {
+            Written::Untouched => Ok(()),
+            Written::Stored => self.settle(environment).await,
+            Written::Terminating => Err(client::Error::Waited(self.departure()).into()),
+            Written::Refused(reply) => Ok(reply.ok().map(drop)?),
+        }
+    }
 
-        let is_status_ours = status_patch(&self.resource, &previous).is_some()
-            || (self.resource.has_subresource("status") && !previous.is_crd());
-        if is_status_ours && stored["status"] != previous["status"] {
-            previous["metadata"]["resourceVersion"] = stored.resource_version().into();
-            let request = Request::put(format!("{}/status", self.path()), &previous);
-            let reply = api.send(request).await?;
-            if !reply.is_ok() {
-                tracing::warn!(
-                    self.name,
-                    refusal = reply.message(),
-                    "cannot restore a status"
-                );
+    /// What a wait for the object's removal is called.
+    fn departure(&self) -> String {
+        format!("the changed {}/{} to go", self.resource.kind, self.name)
+    }
+
+    /// Stores the previous object and its status, over whatever is there.
+    async fn write_back(&self, api: &Api, previous: &Value) -> Result<Written, client::Error> {
+        let mut attempts = 1;
+        loop {
+            let current = api.find(&self.path()).await?;
+            match self.write_over(api, previous, current).await? {
+                Written::Refused(reply) if reply.code == 409 && attempts < MOST_WRITES => {
+                    attempts += 1
+                }
+                written => return Ok(written),
             }
         }
-        Ok(())
     }
+
+    async fn write_over(
+        &self,
+        api: &Api,
+        previous: &Value,
+        current: Option<Value>,
+    ) -> Result<Written, client::Error> {
+        let mut object = previous.clone();
+        object::strip_server_metadata(&mut object);
+        let request = match current {
+            Some(current) if current.resource_version() == previous.resource_version() => {
+                return Ok(Written::Untouched);
+            }
+            Some(current) if current.is_being_deleted() => return Ok(Written::Terminating),
+            Some(current) => {
+                object["metadata"]["resourceVersion"] = current.resource_version().into();
+                Request::put(self.path(), &object)
+            }
+            None => Request::post(self.resource.collection(&self.namespace), &object),
+        };
+        let mut reply = api.send(request).await?;
+
+        if reply.is_ok()
+            && self.has_own_status(previous)
+            && reply.body["status"] != previous["status"]
+        {
+            object["metadata"]["resourceVersion"] = reply.body.resource_version().into();
+            let path = format!("{}/status", self.path());
+            reply = api.send(Request::put(path, &object)).await?;
+        }
+        Ok(if reply.is_ok() {
+            Written::Stored
+        } else {
+            Written::Refused(reply)
+        })
+    }
+
+    /// Whether a status has to be written by itself. Some kinds' is the API server's to write.
+    fn has_own_status(&self, previous: &Value) -> bool {
+        let is_servers = self.resource.is_crd() || self.resource.is_namespace();
+        self.resource.has_subresource("status") && !is_servers && !previous.is_policy()
+    }
+}
+
+/// What came of writing an object's previous state.
+enum Written {
+    /// It had not changed, as when the scenario's write was denied.
+    Untouched,
+    Stored,
+    /// It is on its way out, and no write can call it back.
+    Terminating,
+    Refused(Reply),
 }

@@ -155,3 +155,82 @@ fn in_version(
         discovery.exact(&format!("{}/{version}", resource.group), &resource.kind)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::k8s::resource::{Subresource, built_in_plural};
+
+    fn discovery() -> Discovery {
+        let kinds = [
+            ("", "v1", "Pod"),
+            ("", "v1", "Node"),
+            ("a.io", "v2", "Plan"),
+            ("a.io", "v1", "Plan"),
+        ];
+        let resources = kinds.map(|(group, version, kind)| {
+            let eviction = Subresource {
+                name: "eviction".into(),
+                kind: "Eviction".into(),
+                ..Subresource::default()
+            };
+            Arc::new(Resource {
+                group: group.into(),
+                version: version.into(),
+                kind: kind.into(),
+                plural: built_in_plural(kind),
+                namespaced: kind != "Node",
+                subresources: Vec::from_iter((kind == "Pod").then_some(eviction)),
+                ..Resource::default()
+            })
+        });
+        Discovery(resources.into())
+    }
+
+    fn path(action: &Action) -> Result<String, String> {
+        locate(&discovery(), action, "own", &HashMap::new()).map(|located| located.path())
+    }
+
+    fn create(kind: &str, namespace: &str) -> Action {
+        let metadata = json!({"name": "a", "namespace": namespace});
+        let object = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata});
+        Action::on(Verb::Create, Subject::Object(object))
+    }
+
+    #[test]
+    fn the_steps_namespace_beats_the_objects_which_beats_the_scenarios() {
+        assert_eq!(
+            path(&create("Pod", "")).unwrap(),
+            "/api/v1/namespaces/own/pods/a"
+        );
+        let mut action = create("Pod", "stated");
+        assert_eq!(path(&action).unwrap(), "/api/v1/namespaces/stated/pods/a");
+        action.namespace = Some("asked".into());
+        assert_eq!(path(&action).unwrap(), "/api/v1/namespaces/asked/pods/a");
+        assert_eq!(path(&create("Node", "stated")).unwrap(), "/api/v1/nodes/a");
+    }
+
+    #[test]
+    fn a_version_may_be_written_without_its_group() {
+        let mut action = Action::on(Verb::Get, Subject::parse("plan/a"));
+        assert_eq!(
+            path(&action).unwrap(),
+            "/apis/a.io/v2/namespaces/own/plans/a"
+        );
+        action.api_version = Some("v1".into());
+        assert_eq!(
+            path(&action).unwrap(),
+            "/apis/a.io/v1/namespaces/own/plans/a"
+        );
+    }
+
+    #[test]
+    fn an_eviction_goes_to_its_pod() {
+        let mut action = create("Eviction", "");
+        assert!(path(&action).is_err());
+        action.subresource = Some("eviction".into());
+        assert_eq!(path(&action).unwrap(), "/api/v1/namespaces/own/pods/a");
+    }
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Located, Session, locate::locate};
 use crate::{
-    cluster::discovery::Discovery,
+    cluster::{client, discovery::Discovery},
     environment::{Environment, Error, undo},
     host::runtime::lock,
     project::{
@@ -17,7 +17,7 @@ use crate::{
 
 /// Who else may run while a scenario does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Company {
+pub(crate) enum Company {
     /// Any scenario that keeps to its own namespace.
     Others,
     /// Nobody, and the cluster holds nothing of any other scenario.
@@ -68,7 +68,7 @@ pub(super) async fn in_company<T>(
 ) -> Result<T, Error> {
     if company == Company::Others {
         let _turn = environment.gate.read().await;
-        return in_session(environment, scenario, company, work).await;
+        return in_session(environment, scenario, work).await;
     }
     let _turn = environment.gate.write().await;
     let leftovers = std::mem::take(&mut *lock(&environment.leftovers));
@@ -76,7 +76,7 @@ pub(super) async fn in_company<T>(
 
     // Other runs on a shared cluster have gates of their own.
     environment.isolation.take_turn().await?;
-    let result = in_session(environment, scenario, company, work).await;
+    let result = in_session(environment, scenario, work).await;
     environment.isolation.end_turn().await?;
     result
 }
@@ -84,17 +84,23 @@ pub(super) async fn in_company<T>(
 async fn in_session<T>(
     environment: &Arc<Environment>,
     scenario: &Scenario,
-    company: Company,
     work: impl AsyncFnOnce(&mut Session) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let mut session = Session::open(environment.clone(), &scenario.namespace)
         .await
         .map_err(|error| error.at(&scenario.place))?;
     let result = work(&mut session).await;
-    if company == Company::Alone || environment.isolation.is_guest() {
-        session.undo().await?;
+    match (result, session.close().await) {
+        (result, Ok(())) => result,
+        (Ok(_), Err(Error::Api(error @ client::Error::Refused { .. }))) => {
+            Err(Error::Undo(scenario.id.clone(), error))
+        }
+        (Ok(_), Err(error)) => Err(error),
+        (Err(first), Err(error)) => {
+            tracing::debug!(%error, "cannot clean up after the environment has failed");
+            Err(first)
+        }
     }
-    result
 }
 
 /// Whether any step does something that a scenario in another namespace could notice.

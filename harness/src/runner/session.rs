@@ -7,12 +7,15 @@
 mod bindings;
 mod cache;
 mod command;
+mod contents;
 mod diagnosis;
 mod exchange;
+mod grant;
 mod guest;
 mod journal;
 mod namespace;
 mod pods;
+mod rights;
 mod schema;
 
 use std::{
@@ -60,6 +63,7 @@ impl Session {
         let (own, stored) = namespace::create(&environment, template).await?;
         let mut aliases = vec![(own.name.clone(), NAMESPACE.to_owned())];
         aliases.extend(environment.isolation.aliases());
+        aliases.extend(grant::aliases(&own.name));
         let mut session = Self {
             namespace: own.name.clone(),
             redactor: environment.redactor.clone().with_names(aliases),
@@ -146,7 +150,7 @@ impl Session {
         let mut record = finished.record;
         self.redactor.learn(&record);
         lock(&self.environment.log_redactor).learn_secrets_in(&record);
-        for made in command::objects_in(&self.environment, &self.namespace).await? {
+        for (made, _) in contents::in_namespace(&self.environment, &self.namespace).await? {
             self.journal.note_made(&made);
         }
         if let Some(failure) = finished.failure {
@@ -222,9 +226,24 @@ impl Session {
         diagnosis::diagnose(&self.environment, record)
     }
 
-    /// Takes back all that the session did, its namespace too.
-    pub async fn undo(&mut self) -> Result<(), Error> {
-        environment::undo(&self.environment, self.journal.take()).await
+    /// Takes back all that the session did.
+    pub async fn close(&mut self) -> Result<(), Error> {
+        let environment = &self.environment;
+        let (mut inside, mut outside): (Vec<_>, Vec<_>) = (self.journal.take().into_iter())
+            .partition(|change| change.namespace == self.namespace);
+        if !environment::clear(environment, &inside).await? {
+            outside.append(&mut inside);
+        }
+        // Where no controller runs and nobody else looks, an empty namespace harms nothing, and
+        // removing it would take two requests. It can wait until a scenario must be alone.
+        let may_wait = !environment.isolation.is_guest() && !environment.cluster.is_complete();
+        if may_wait
+            && let [only] = &outside[..]
+            && only.name == self.namespace
+        {
+            lock(&environment.leftovers).append(&mut outside);
+        }
+        environment::undo(environment, outside).await
     }
 
     /// Brings the cluster into the state that the request would meet on a settled one.
@@ -250,11 +269,17 @@ impl Session {
         action: &Action,
         located: &Located,
     ) -> Result<(), StepError> {
-        let affected = journal::affected(self.environment.api(), action, located).await?;
+        let affected = contents::affected(self.environment.api(), action, located).await?;
         guest::permit_write(&self.environment, &self.journal, action, located, &affected).await?;
         for previous in affected {
-            self.journal
-                .note_changed(&located.with_name(previous.name()), previous);
+            let object = located.with_name(previous.name());
+            let is_deletion = matches!(action.verb, Verb::Delete | Verb::DeleteCollection);
+            if is_deletion && !self.journal.has_made(&object) {
+                for (held, stored) in contents::of(&self.environment, &object).await? {
+                    self.journal.note_changed(&held, stored);
+                }
+            }
+            self.journal.note_changed(&object, previous);
         }
         Ok(())
     }
@@ -270,6 +295,10 @@ impl Session {
         // A review is answered with 201 too, but nothing is stored.
         if code == 201 && action.subresource.is_none() && located.resource.can("delete") {
             self.journal.note_made(located);
+        }
+        let is_gone = action.verb == Verb::Delete && !stored.is_being_deleted();
+        if is_gone && located.namespace == self.namespace {
+            self.journal.forget(located);
         }
         let written = if action.verb == Verb::DeleteCollection {
             let items = stored.items("/items").iter();

@@ -145,3 +145,50 @@ fn a_run_of_nothing_but_skipped_scenarios_is_refused() {
         .exits(2)
         .says("every scenario is skipped; this one's reason: not built yet");
 }
+
+#[test]
+fn a_scenarios_objects_go_when_it_ends() {
+    let project = moody();
+    let unique = config_map("unique", "be-unique");
+    let service = "steps:\n  - create: {apiVersion: v1, kind: Service, metadata: {name: web}, \
+                   spec: {type: NodePort, ports: [{port: 80, nodePort: 31234}]}}";
+    project
+        .configure("snapshot: false")
+        .scenario(
+            "a-first",
+            &format!("steps: [{{create: {unique}, expect: allowed}}]"),
+        )
+        .scenario(
+            "b-forgetful",
+            &format!("steps: [{{create: {unique}, expect: denied}}]"),
+        );
+    for name in ["port-1", "port-2", "port-3"] {
+        project.scenario(name, &format!("{service}\n    expect: allowed"));
+    }
+    project
+        .run(&["test", "--jobs=1"])
+        .exits(1)
+        .says("4 passed, 1 failed")
+        .says("b-forgetful.yaml:1: step 1 (create ConfigMap/unique): expected denied");
+    project.run(&["test", "port"]).exits(0);
+}
+
+#[test]
+fn what_a_scenario_changed_is_put_back_whatever_the_schema_says() {
+    let project = Project::bare();
+    project
+        .configure("manifests: plans.yaml\nsnapshot: false\ncontrollers: true")
+        .write("plans.yaml", include_str!("isolation/plans.yaml"))
+        .scenario("undo", include_str!("isolation/undo.yaml"));
+    project.run(&["test"]).exits(0).says("6 passed");
+}
+
+#[test]
+fn a_user_has_only_the_right_that_the_request_needs() {
+    let project = Project::bare();
+    project
+        .configure("manifests: policy.yaml\nsnapshot: false")
+        .write("policy.yaml", include_str!("isolation/authorizer.yaml"))
+        .scenario("rights", include_str!("isolation/rights.yaml"));
+    project.run(&["test"]).exits(0).says("5 passed");
+}

@@ -1,6 +1,6 @@
 //! What a step asks of the API server.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,7 @@ pub(crate) enum Patch {
 
 /// What the API server does about unknown and repeated fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub enum FieldValidation {
     /// Refuses the request.
     #[default]
@@ -106,6 +107,12 @@ pub(crate) struct User {
     /// The user's groups.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
+    /// The user's uid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// What else the authenticator says of the user.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra: BTreeMap<String, Vec<String>>,
     /// Leaves the user with only the rights that RBAC gives.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rbac: bool,
@@ -128,6 +135,7 @@ pub(crate) struct HookFault {
 /// What the tap does in a hook's place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Fault {
     /// Never answers, so the step takes the hook's `timeoutSeconds`.
     Timeout,

@@ -15,6 +15,7 @@ use crate::project::{
 /// How a request ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Outcome {
     /// The request succeeded, and no hook call broke unless a fault asked for it.
     #[default]

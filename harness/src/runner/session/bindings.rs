@@ -66,6 +66,8 @@ impl Bindings {
         if let Some(user) = &mut action.user {
             filler.texts([&mut user.name]);
             filler.texts(&mut user.groups);
+            filler.texts(&mut user.uid);
+            filler.texts(user.extra.values_mut().flatten());
         }
         for option in action.options.values_mut() {
             filler.value(option);

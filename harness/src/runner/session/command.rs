@@ -6,14 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::future::try_join_all;
 use serde_json::json;
 
 use crate::{
-    cluster::{
-        self,
-        client::{self, Impersonation, METADATA_LIST, Request},
-    },
+    cluster::{self, client::Impersonation},
     environment::{Environment, account::Account},
     hooks::server::no_proxy,
     host::{
@@ -21,7 +17,6 @@ use crate::{
         causes::causes,
         process::{Child, program_path},
     },
-    k8s::object::Fields,
     project::scenario::{Command, Verb},
     runner::{Located, StepError},
     transcript::{Decision, Record, Subject, TAG},
@@ -78,32 +73,6 @@ pub async fn run(
         ..Record::default()
     };
     Ok(Finished { record, failure })
-}
-
-/// Every object in the namespace that could be deleted, since nothing tells what a command made.
-pub async fn objects_in(
-    environment: &Environment,
-    namespace: &str,
-) -> Result<Vec<Located>, client::Error> {
-    let discovery = environment.discovery();
-    let mut resources: Vec<_> = discovery.preferred().collect();
-    resources.retain(|kind| kind.namespaced && kind.can("list") && kind.can("delete"));
-    let replies = try_join_all(resources.iter().map(|resource| {
-        let list = Request::get(resource.collection(namespace)).accepting(METADATA_LIST);
-        environment.api().send(list)
-    }));
-    let mut found = Vec::new();
-    for (resource, reply) in resources.iter().zip(replies.await?) {
-        if !reply.is_ok() {
-            tracing::warn!(resource.kind, reply.code, "cannot list what a command made");
-        }
-        found.extend(reply.body.items("/items").iter().map(|item| Located {
-            resource: (*resource).clone(),
-            namespace: namespace.to_owned(),
-            name: item.name().to_owned(),
-        }));
-    }
-    Ok(found)
 }
 
 fn write_kubeconfig(

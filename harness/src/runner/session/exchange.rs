@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use serde_json::Value;
 
+use super::{grant::Grant, rights::Need};
 use crate::{
-    cluster::isolation::Visibility,
+    cluster::{client::Request, isolation::Visibility},
     environment::Environment,
     host::runtime::lock,
     k8s::object::Fields,
@@ -38,12 +39,38 @@ impl Exchange<'_> {
             &environment.isolation.field_manager(),
         );
 
+        let need = Need {
+            action,
+            located,
+            method: &request.method,
+            body: &sent,
+        };
+        if action.user.as_ref().is_none_or(|user| user.rbac) {
+            return self.record(request, sent, None).await;
+        }
+        let grant = Grant::give(environment, self.own_namespace, &need).await?;
+        let record = self.record(request, sent, Some(&grant)).await;
+        grant.revoke(environment.api()).await?;
+        record
+    }
+
+    /// Sends a request with the given right, and records what becomes of it.
+    async fn record(
+        &self,
+        request: Request,
+        sent: Value,
+        grant: Option<&Grant>,
+    ) -> Result<Record, StepError> {
+        let (environment, action, located) = (self.environment, self.action, self.located);
         let recording = environment.tap.record(action.fault.clone());
         let start = Instant::now();
         let mut reply = if action.bypass {
             environment.api().send(request).await?
         } else {
-            let identity = environment.identity(action.user.as_ref(), recording.tag.clone());
+            let mut identity = environment.identity(action.user.as_ref(), recording.tag.clone());
+            identity
+                .groups
+                .extend(grant.map(|grant| grant.group.clone()));
             environment.api().send_as(request, Some(&identity)).await?
         };
 
