@@ -53,5 +53,5 @@ use {
 
 pub use config::Backend;
 pub use error::{Error, Result};
-pub use library::{Builder, Environment, Namespace, Replica, Request, Step};
-pub use scenario::{Fault, Outcome};
+pub use library::{Builder, Environment, Namespace, NamespaceBuilder, Replica, Request, Step};
+pub use scenario::{Fault, FieldValidation, Outcome};

@@ -1,75 +1,61 @@
-//! A test's namespace, and the requests that it sends.
+//! A test's namespace, and the requests that start from it.
 
-use std::sync::Arc;
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
 
-use futures::future::BoxFuture;
 use serde::Serialize;
-use tokio::sync::Mutex;
+use serde_json::Value;
+use tokio::sync;
 
-use super::Step;
+use super::{Request, sharing::Lease};
 use crate::{
-    Fault, Result,
-    config::NamespaceTemplate,
-    environment::{Environment as RunningEnvironment, Error},
-    input::Place,
-    manifest,
-    object::strip_server_metadata,
-    runner::{Session, StepError},
-    runtime::{self, lock},
-    scenario::{Action, HookFault, Patch, Subject, User, Verb},
+    Result,
+    environment::Error,
+    host::runtime::{self, lock},
+    k8s::object::strip_server_metadata,
+    project::{
+        manifests,
+        scenario::{self, Action, Command, Patch, Subject, Verb},
+        source::{Place, Problems},
+    },
+    runner::{self, Session, schedule::Company},
     transcript::Redactor,
 };
 
-/// A fresh namespace. Objects that name none get this one, and `{namespace}` in any string stands for it.
+/// A fresh namespace. Objects that name none get this one, and `{namespace}` in any string stands
+/// for it.
+///
+/// A method that takes a reference takes `kind/name` as kubectl does, or the name that an earlier
+/// request got from [`Request::named`].
 #[derive(Clone)]
 pub struct Namespace {
     name: String,
-    shared: Arc<Shared>,
+    pub(super) session: Arc<sync::Mutex<Session>>,
+    /// Knows what the session's own does. Steps share it, since they cannot wait for the session.
+    pub(super) redactor: Arc<Mutex<Redactor>>,
+    /// The test's lease, if the environment is shared.
+    pub(super) lease: Option<Arc<Lease>>,
 }
 
-struct Shared {
-    session: Mutex<Session>,
-    /// Knows what the session's does. Steps share it, since a copy for each would grow with the number before it.
-    redactor: Arc<std::sync::Mutex<Redactor>>,
-}
-
-/// A request that is sent when it is awaited.
-#[must_use = "nothing is sent until it is awaited"]
-pub struct Request {
-    shared: Arc<Shared>,
-    action: Action,
-    mistake: Option<String>,
-}
-
-fn place() -> Place {
+/// Where a mistake in a request is said to be.
+pub(super) fn place() -> Place {
     Place::named("this request")
 }
 
 impl Namespace {
-    pub(super) async fn open(
-        environment: Arc<RunningEnvironment>,
-        template: NamespaceTemplate,
-    ) -> Result<Self> {
-        let open = async move {
-            let session = Session::open(environment.clone(), &template)
-                .await
-                .map_err(|error| error.at(&place()))?;
-            crate::environment::account::Account::default_in(&session.namespace)
-                .ensure(environment.api())
-                .await?;
-            let (name, redactor) = (
-                session.namespace.clone(),
-                Arc::new(session.redactor.clone().into()),
-            );
-            Ok::<_, Error>(Self {
-                name,
-                shared: Arc::new(Shared {
-                    session: session.into(),
-                    redactor,
-                }),
-            })
+    pub(super) fn new(session: Session, lease: Option<Arc<Lease>>) -> Self {
+        let namespace = Self {
+            name: session.namespace.clone(),
+            redactor: Arc::new(Mutex::new(session.redactor.clone())),
+            session: Arc::new(sync::Mutex::new(session)),
+            lease,
         };
-        Ok(runtime::run(open).await?)
+        if let Some(lease) = &namespace.lease {
+            lease.adopt(namespace.session.clone());
+        }
+        namespace
     }
 
     /// Its name.
@@ -77,153 +63,154 @@ impl Namespace {
         &self.name
     }
 
-    fn request(&self, action: Action, mistake: Option<String>) -> Request {
-        Request {
-            shared: self.shared.clone(),
-            action,
-            mistake,
-        }
-    }
-
-    fn with_object(&self, verb: Verb, object: &impl Serialize) -> Request {
-        let mut object = serde_json::to_value(object).unwrap_or_default();
-        strip_server_metadata(&mut object);
-        let mistake = manifest::check_object(&object, &place())
-            .err()
-            .map(|problem| problem.message);
-        self.request(Action::on(verb, Subject::Object(object)), mistake)
-    }
-
-    /// Creates an object: a `serde_json::Value`, or any type that serialises with its `apiVersion` and `kind`.
+    /// Creates an object: a `serde_json::Value`, or any type that serialises with its `apiVersion`
+    /// and `kind`.
     pub fn create(&self, object: &impl Serialize) -> Request {
-        self.with_object(Verb::Create, object)
+        self.send_object(Verb::Create, object)
     }
 
     /// Replaces an object, at its current resourceVersion.
     pub fn update(&self, object: &impl Serialize) -> Request {
-        self.with_object(Verb::Update, object)
+        self.send_object(Verb::Update, object)
+    }
+
+    /// Reads an object, changes it as [`Self::patch`] would, and sends all of it as an update.
+    pub fn update_with(&self, reference: &str, patch: Value) -> Request {
+        self.change(Verb::Update, reference, by_shape(patch))
     }
 
     /// Applies an object server-side.
     pub fn apply(&self, object: &impl Serialize) -> Request {
-        self.with_object(Verb::Apply, object)
+        self.send_object(Verb::Apply, object)
     }
 
-    /// Patches `kind/name`, with a JSON Patch if `patch` is a list and else with a JSON Merge Patch.
-    pub fn patch(&self, object: &str, patch: serde_json::Value) -> Request {
-        let patch = if patch.is_array() {
-            Patch::Json(patch)
-        } else {
-            Patch::Merge(patch)
-        };
-        self.request(
-            Action {
-                patch: Some(patch),
-                ..Action::on(Verb::Patch, Subject::parse(object))
-            },
-            None,
-        )
+    /// Patches an object, with a JSON Patch if `patch` is a list and else with a JSON Merge Patch.
+    pub fn patch(&self, reference: &str, patch: Value) -> Request {
+        self.change(Verb::Patch, reference, by_shape(patch))
     }
 
-    /// Deletes `kind/name`.
-    pub fn delete(&self, object: &str) -> Request {
-        self.request(Action::on(Verb::Delete, Subject::parse(object)), None)
+    /// Patches an object of a built-in kind with a strategic merge patch.
+    pub fn strategic_patch(&self, reference: &str, patch: Value) -> Request {
+        self.change(Verb::Patch, reference, Patch::Strategic(patch))
     }
 
-    /// Deletes every object of a kind.
+    /// Deletes an object.
+    pub fn delete(&self, reference: &str) -> Request {
+        self.request(Action::on(Verb::Delete, Subject::parse(reference)))
+    }
+
+    /// Deletes every object of a kind, or those that [`Request::selector`] picks.
     pub fn delete_collection(&self, kind: &str) -> Request {
-        self.request(
-            Action::on(
-                Verb::DeleteCollection,
-                Subject::Named {
-                    kind: kind.to_owned(),
-                    name: String::new(),
-                },
-            ),
-            None,
-        )
-    }
-
-    /// Reads `kind/name`.
-    pub fn get(&self, object: &str) -> Request {
-        self.request(Action::on(Verb::Get, Subject::parse(object)), None)
-    }
-}
-
-impl Request {
-    /// Stores nothing.
-    pub fn dry_run(mut self) -> Self {
-        self.action.dry_run = true;
-        self
-    }
-
-    /// Goes past hooks and policies, as if they had not existed yet.
-    pub fn bypass(mut self) -> Self {
-        self.action.bypass = true;
-        self
-    }
-
-    /// Asks for a subresource, such as `status` or `scale`.
-    pub fn subresource(mut self, name: impl Into<String>) -> Self {
-        self.action.subresource = Some(name.into());
-        self
-    }
-
-    /// Asks in another version of the kind.
-    pub fn api_version(mut self, api_version: impl Into<String>) -> Self {
-        self.action.api_version = Some(api_version.into());
-        self
-    }
-
-    /// Asks as a user, who is given the rights to get as far as admission.
-    pub fn as_user(mut self, user: impl Into<String>, groups: &[&str]) -> Self {
-        self.action.user = Some(User {
-            name: user.into(),
-            groups: groups.iter().map(ToString::to_string).collect(),
-            ..User::default()
-        });
-        self
-    }
-
-    /// Has the tap answer for a hook.
-    pub fn fault(mut self, hook: impl Into<String>, with: Fault) -> Self {
-        self.action.fault = Some(HookFault {
-            hook: hook.into(),
-            with,
-            optional: false,
-        });
-        self
-    }
-}
-
-impl IntoFuture for Request {
-    type Output = Result<Step>;
-    type IntoFuture = BoxFuture<'static, Result<Step>>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        let Self {
-            shared,
-            action,
-            mistake,
-        } = self;
-        let send = async move {
-            if let Some(mistake) = mistake {
-                return Err(StepError::Mistake(mistake));
-            }
-            let mut session = shared.session.lock().await;
-            let record = session.perform(&action, None).await?;
-            let diagnosis = session.diagnosis(&record);
-            lock(&shared.redactor).learn(&record);
-            Ok(Step {
-                record,
-                redactor: shared.redactor.clone(),
-                diagnosis,
-            })
+        let subject = Subject::Named {
+            kind: kind.to_owned(),
+            name: String::new(),
         };
-        Box::pin(async {
-            Ok(runtime::run(send)
-                .await
-                .map_err(|error| error.at(&place()))?)
+        self.request(Action::on(Verb::DeleteCollection, subject))
+    }
+
+    /// Reads an object.
+    pub fn get(&self, reference: &str) -> Request {
+        self.request(Action::on(Verb::Get, Subject::parse(reference)))
+    }
+
+    /// Connects to a Pod's `exec`, `attach` or `portforward`, with any [`Request::option`].
+    ///
+    /// It is allowed if admission lets it through, although no node is there to answer.
+    pub fn connect(&self, reference: &str, subresource: &str) -> Request {
+        let action = Action::on(Verb::Connect, Subject::parse(reference));
+        self.request(action).subresource(subresource)
+    }
+
+    /// Runs a program with `KUBECONFIG`, `NAMESPACE` and kubectl. It is an error unless it exits 0.
+    pub fn run(&self, command: impl IntoIterator<Item = impl Into<String>>) -> Request {
+        let command = Command {
+            words: command.into_iter().map(Into::into).collect(),
+            folder: ".".into(),
+        };
+        let is_empty = command.words.is_empty();
+        let request = self.request(Action::on(Verb::Run, Subject::Command(command)));
+        if is_empty {
+            return request.refused("the command is empty".into());
+        }
+        request
+    }
+
+    /// Plays a scenario's `given` and `steps` here, and gives their transcript.
+    ///
+    /// The text is YAML or JSON, and its paths start at the current folder. It is an error if a
+    /// step is not as expected.
+    ///
+    /// ```no_run
+    /// # async fn example(namespace: admitkit::Namespace) -> admitkit::Result<()> {
+    /// namespace.play("steps: [{create: {file: 'samples/bad-*.yaml'}, expect: denied}]").await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn play(&self, scenario: &str) -> Result<String> {
+        let (this, text) = (self.clone(), scenario.to_owned());
+        Ok(runtime::run(async move { this.play_text(text).await }).await?)
+    }
+
+    async fn play_text(&self, text: String) -> Result<String, Error> {
+        let mut session = self.session.lock().await;
+        let scenario = scenario::inline::steps(&session.environment.project.config, text)?;
+        self.take_turn(Company::of(&session.environment, &scenario))
+            .await?;
+        let run = runner::play(&mut session, &scenario).await?;
+        lock(&self.redactor).clone_from(&session.redactor);
+        match run.failure {
+            Some(failure) => Err(Problems::from(failure).into()),
+            None => Ok(run.transcript),
+        }
+    }
+
+    /// Waits until the test has the company that its next request needs.
+    pub(super) async fn take_turn(&self, company: Company) -> Result<(), Error> {
+        match &self.lease {
+            Some(lease) => lease.take_turn(company).await,
+            None => Ok(()),
+        }
+    }
+
+    fn request(&self, action: Action) -> Request {
+        Request::new(self.clone(), action)
+    }
+
+    fn change(&self, verb: Verb, reference: &str, patch: Patch) -> Request {
+        self.request(Action {
+            patch: Some(patch),
+            ..Action::on(verb, Subject::parse(reference))
         })
+    }
+
+    fn send_object(&self, verb: Verb, object: &impl Serialize) -> Request {
+        match to_object(object) {
+            Ok(object) => self.request(Action::on(verb, Subject::Object(object))),
+            Err(mistake) => self.request(Action::default()).refused(mistake),
+        }
+    }
+}
+
+fn to_object(object: &impl Serialize) -> Result<Value, String> {
+    let mut object = serde_json::to_value(object)
+        .map_err(|error| format!("the object cannot be written as JSON: {error}"))?;
+    strip_server_metadata(&mut object);
+    manifests::check_object(&object, &place()).map_err(|problem| problem.message)?;
+    Ok(object)
+}
+
+fn by_shape(patch: Value) -> Patch {
+    if patch.is_array() {
+        Patch::Json(patch)
+    } else {
+        Patch::Merge(patch)
+    }
+}
+
+impl fmt::Debug for Namespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Namespace")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

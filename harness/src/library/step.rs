@@ -7,17 +7,26 @@ use std::{
 
 use serde_json::Value;
 
+use super::namespace::place;
 use crate::{
     Outcome,
-    runtime::lock,
-    scenario::Expect,
+    host::runtime::lock,
+    project::{
+        scenario::{Action, Expect, NAMESPACE},
+        source::Problems,
+    },
+    runner::proof,
     transcript::{self, Record, Redactor},
 };
 
 /// What became of one request.
 pub struct Step {
+    pub(super) action: Action,
     pub(super) record: Record,
+    /// The name of the namespace that it was sent from.
+    pub(super) namespace: String,
     pub(super) redactor: Arc<Mutex<Redactor>>,
+    /// Lines that may explain why it is not as expected.
     pub(super) diagnosis: Vec<String>,
 }
 
@@ -58,20 +67,34 @@ impl Step {
         transcript::render(&[record])
     }
 
+    /// Says, with no secret in it, how the step was not as expected.
+    fn complaint(&self, unmet: &str) -> String {
+        let redactor = lock(&self.redactor);
+        let mut lines = vec![format!("{}: {unmet}", redactor.title(&self.record))];
+        lines.extend(self.diagnosis.iter().cloned());
+        redactor.text(&lines.join("\n"))
+    }
+
+    /// Makes an error of an expectation that was not met.
+    pub(super) fn require(&self, unmet: Option<String>) -> Result<(), Problems> {
+        match unmet {
+            Some(unmet) => Err(place().problem(self.complaint(&unmet)).into()),
+            None => Ok(()),
+        }
+    }
+
     #[track_caller]
     fn assert(&self, outcome: Outcome, text: &str) -> &Self {
-        let redactor = lock(&self.redactor);
-        let expect = Expect {
-            message: vec![text.to_owned()],
-            ..Expect::outcome(outcome)
-        };
-        if let Some(unmet) = self.record.unmet(&expect, &redactor) {
-            let lines = [
-                &[format!("{}: {unmet}", redactor.title(&self.record))],
-                &self.diagnosis[..],
-            ]
-            .concat();
-            panic!("{}", redactor.text(&lines.join("\n")));
+        let mut expect = Expect::outcome(outcome);
+        // Some refusals count only if their text is given, and an empty text is none.
+        if !text.is_empty() {
+            expect
+                .message
+                .push(text.replace(NAMESPACE, &self.namespace));
+        }
+        let unmet = proof::unmet(&self.action, &self.record, &expect, &lock(&self.redactor));
+        if let Some(unmet) = unmet {
+            panic!("{}", self.complaint(&unmet));
         }
         self
     }
@@ -88,13 +111,13 @@ impl Step {
         self.assert(Outcome::Denied, text)
     }
 
-    /// Panics unless the schema or the API server's own admission said no, with `text` in its message.
+    /// Panics unless the schema or the API server itself said no, with `text` in its message.
     #[track_caller]
     pub fn assert_invalid(&self, text: &str) -> &Self {
         self.assert(Outcome::Invalid, text)
     }
 
-    /// Panics unless a hook call broke or a policy could not be evaluated, with `text` in the cause.
+    /// Panics unless a hook call or a policy's evaluation broke, with `text` in the cause.
     #[track_caller]
     pub fn assert_failed(&self, text: &str) -> &Self {
         self.assert(Outcome::Failed, text)

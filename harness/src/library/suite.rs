@@ -15,11 +15,13 @@ use crate::{
     environment::{self, Environment},
     host::runtime::{RUNTIME, lock},
     project::{
+        config::Config,
         scenario::{self, Scenario},
         source::Problems,
     },
     runner::{
         event::{Case, Status},
+        schedule::skip_reason,
         suite::{Observer, Options, Suite, require_runnable},
     },
 };
@@ -28,10 +30,10 @@ use crate::{
 const BAD_INPUT: u8 = 2;
 
 /// Runs the scenarios of a builder's project as the tests of this process.
-pub(super) fn run(mut builder: Builder) -> ExitCode {
+pub(super) fn run(builder: Builder) -> ExitCode {
     let arguments = Arguments::from_args();
-    let scenarios = match load(&mut builder) {
-        Ok(scenarios) => scenarios,
+    let (config, scenarios) = match load(&builder) {
+        Ok(loaded) => loaded,
         Err(problems) => return complain(&problems),
     };
     let suite = Arc::new(LazySuite {
@@ -41,7 +43,10 @@ pub(super) fn run(mut builder: Builder) -> ExitCode {
     });
     let trials = scenarios.iter().cloned().map(|scenario| {
         let suite = suite.clone();
+        // Nextest knows a test to be ignored only if the listing says so.
+        let is_skipped = skip_reason(&config, &scenario).is_some();
         Trial::ignorable_test(scenario.id.clone(), move || suite.test(&scenario))
+            .with_ignored_flag(is_skipped)
     });
     let conclusion = libtest_mimic::run(&arguments, trials.collect());
     if let Some(Ok((_, suite))) = suite.started.get() {
@@ -64,16 +69,18 @@ fn complain(problems: &Problems) -> ExitCode {
     ExitCode::from(BAD_INPUT)
 }
 
-fn load(builder: &mut Builder) -> Result<Vec<Scenario>, Problems> {
-    let mut problems = std::mem::take(&mut builder.problems).or(Problems::default())?;
-    let scenarios = scenario::load(&builder.config, &mut problems);
+/// Reads the scenarios alone, since the manifests may take a command, and a listing needs none.
+fn load(builder: &Builder) -> Result<(Config, Vec<Scenario>), Problems> {
+    let config = builder.resolve()?;
+    let mut problems = Problems::default();
+    let scenarios = scenario::load(&config, &mut problems);
     let scenarios = problems.or(scenarios)?;
     if scenarios.is_empty() {
-        let place = builder.config.place.at("scenarios");
+        let place = config.place.at("scenarios");
         return Err(place.problem("the folder holds no scenario").into());
     }
-    require_runnable(&builder.config, &scenarios)?;
-    Ok(scenarios)
+    require_runnable(&config, &scenarios)?;
+    Ok((config, scenarios))
 }
 
 fn options(arguments: &Arguments) -> Options {
@@ -96,7 +103,7 @@ struct LazySuite {
 impl LazySuite {
     fn start(&self) -> Result<(Arc<Environment>, Suite), Error> {
         let builder = lock(&self.builder).take().expect("a suite starts once");
-        let environment = RUNTIME.block_on(builder.start())?.0;
+        let environment = RUNTIME.block_on(builder.launch())?;
         Ok((environment.clone(), Suite::new(environment, self.options)))
     }
 

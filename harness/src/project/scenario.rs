@@ -10,6 +10,7 @@ pub(crate) mod cel;
 mod edit;
 mod expect;
 mod fixtures;
+pub(crate) mod inline;
 mod load;
 pub(crate) mod placeholder;
 mod print;

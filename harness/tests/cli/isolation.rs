@@ -124,7 +124,11 @@ fn an_update_gets_a_conflict_only_if_it_asks_for_one() {
     project
         .scenario("raced", &format!("{given}    {raced}"))
         .scenario("stale", &format!("{given}    {stale}"));
-    project.run(&["test", "--update"]).exits(0).says("2 passed");
+    project
+        .configure("snapshot: false")
+        .run(&["test"])
+        .exits(0)
+        .says("2 passed");
 }
 
 #[test]

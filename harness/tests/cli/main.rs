@@ -9,6 +9,7 @@ mod files;
 mod init;
 mod isolation;
 mod language;
+mod library;
 mod mistakes;
 mod project;
 mod reports;

@@ -239,7 +239,7 @@ impl Builder<'_> {
         Some(())
     }
 
-    fn expect(
+    pub fn expect(
         &mut self,
         written: Option<TextOr<Outcome, WrittenExpect>>,
         place: &Place,

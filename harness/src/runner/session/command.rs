@@ -18,7 +18,7 @@ use crate::{
         process::{Child, program_path},
     },
     project::scenario::{Command, Verb},
-    runner::{Located, StepError},
+    runner::StepError,
     transcript::{Decision, Record, Subject, TAG},
 };
 
