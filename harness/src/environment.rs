@@ -10,10 +10,13 @@ mod entrance;
 mod identity;
 pub(crate) mod install;
 mod plan;
+pub(crate) mod profiles;
+mod registrar;
 mod servers;
 mod start;
 mod store;
 mod undo;
+pub(crate) mod upkeep;
 mod write_guard;
 
 use std::{
@@ -23,11 +26,11 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{BoxFuture, join_all, try_join_all};
+use futures::future::{BoxFuture, join_all};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, RwLock};
 
-use self::adapter::Adapter;
+use self::{adapter::Adapter, registrar::Ledger};
 pub(crate) use self::{
     servers::Serve,
     start::StartOptions,
@@ -43,7 +46,8 @@ use crate::{
         isolation::{self, Isolation, Origin},
     },
     hooks::{
-        registry::Registry,
+        guard,
+        registry::{Registered, Registry},
         server::{self, Webhook},
         tap::Tap,
     },
@@ -74,6 +78,8 @@ pub(crate) enum Error {
     #[error(transparent)]
     Webhook(#[from] server::Error),
     #[error(transparent)]
+    Guard(#[from] guard::Error),
+    #[error(transparent)]
     Api(#[from] client::Error),
     #[error("cannot take back what the scenario `{0}` did")]
     Undo(String, #[source] client::Error),
@@ -99,7 +105,7 @@ impl Error {
     }
 
     fn is_failed_request(&self) -> bool {
-        matches!(self, Self::Api(_) | Self::Install(install::Error::Api(_)))
+        matches!(self, Self::Api(_) | Self::Install(install::Error::Api(_)) | Self::Guard(guard::Error::Api(_)))
     }
 }
 
@@ -117,7 +123,7 @@ pub(crate) struct Environment {
     /// A redactor that knows the secrets of the manifests.
     pub redactor: Redactor,
     /// A redactor that knows every scenario's secrets too, since all share the servers' logs.
-    pub log_redactor: Mutex<Redactor>,
+    pub log_redactor: Arc<Mutex<Redactor>>,
     /// A random word that is part of each scenario's namespace.
     pub id: String,
     /// The titles of the manifests whose groups the cluster does not serve.
@@ -128,7 +134,12 @@ pub(crate) struct Environment {
     pub leftovers: Mutex<Vec<Undo>>,
     /// How long the start took.
     pub startup: Duration,
-    adapter: Adapter,
+    adapter: Arc<Adapter>,
+    ledger: Arc<Mutex<Ledger>>,
+    /// Held while the servers' changes to hooks and CRDs are being proven.
+    catching_up: tokio::sync::Mutex<()>,
+    /// The name of the profile that the servers run with.
+    profile: RwLock<Option<String>>,
     /// Set once it has stopped, to what could not be removed.
     stopped: OnceCell<Vec<String>>,
     /// The in-process service, which ends when this is dropped.
@@ -170,7 +181,13 @@ impl Environment {
 
     /// Waits until the API server acts on a write.
     pub async fn settle(&self, write: Write<'_>) -> Result<(), Error> {
+        upkeep::adopt(self, write).await?;
         Ok(barriers::settle(&self.markers, write).await?)
+    }
+
+    /// The index of the entry of `webhooks` that stands behind a hook.
+    pub fn server_of(&self, hook: &Registered) -> Option<usize> {
+        self.adapter.server_of(hook, None).ok()
     }
 
     /// Does `work`, unless the control plane dies or hangs first. That is then the cause given.
@@ -201,8 +218,8 @@ impl Environment {
 
     /// Starts the replicas that have died.
     pub async fn revive(&self) -> Result<(), Error> {
-        try_join_all(self.webhooks.iter().map(Webhook::start)).await?;
-        Ok(())
+        servers::start(self).await?;
+        upkeep::catch_up(self).await
     }
 
     /// Who a step asks as.
@@ -236,11 +253,19 @@ impl Environment {
     pub async fn stop(&self) -> &[String] {
         let stop = self.stopped.get_or_init(async || {
             let left = self.leave_cluster().await;
+            // A server that ends gracefully may want to release its Lease.
+            if self.has_graceful_server() {
+                self.stop_servers().await;
+            }
             tokio::join!(self.stop_servers(), self.cluster.stop());
             self.scratch.remove();
             left
         });
         stop.await
+    }
+
+    fn has_graceful_server(&self) -> bool {
+        self.webhooks.iter().any(|server| server.entry.grace_seconds > 0)
     }
 
     async fn stop_servers(&self) {
@@ -276,7 +301,7 @@ impl Environment {
 impl Drop for Environment {
     /// Processes and folders go by themselves, but a shared cluster or a container has to be asked.
     fn drop(&mut self) {
-        let goes_by_itself = self.cluster.is_ours && !self.cluster.is_complete();
+        let goes_by_itself = self.cluster.is_ours && !self.cluster.is_complete() && !self.has_graceful_server();
         if self.stopped.initialized() || goes_by_itself {
             return;
         }

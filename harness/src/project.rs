@@ -5,7 +5,9 @@ pub(crate) mod manifests;
 mod printer;
 mod references;
 pub(crate) mod scenario;
+mod servers;
 pub(crate) mod source;
+pub(crate) mod workload;
 
 use std::path::Path;
 
@@ -16,7 +18,7 @@ use self::{
     scenario::Scenario,
     source::Problems,
 };
-use crate::k8s::{object::Fields, registration::Hook};
+use crate::k8s::{object::Fields, registration::{Hook, Phase}};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Project {
@@ -24,6 +26,8 @@ pub(crate) struct Project {
     pub manifests: Manifests,
     /// The hooks that the manifests declare. Servers and steps may register more.
     pub hooks: Vec<Declared<Hook>>,
+    /// Whether a step may register hooks. This is unknown until the scenarios have been read.
+    steps_register_hooks: Option<bool>,
 }
 
 impl Project {
@@ -37,6 +41,10 @@ impl Project {
             |command, place| printer::print(command, &config.root, place),
             problems,
         );
+        // With a manifest unread, the workload that seems to be missing may be in it.
+        if problems.is_empty() {
+            servers::complete(&mut config, &manifests, problems);
+        }
         config
             .mask
             .iter_mut()
@@ -56,6 +64,7 @@ impl Project {
             config,
             manifests,
             hooks,
+            steps_register_hooks: None,
         }
     }
 
@@ -70,13 +79,45 @@ impl Project {
             return Err(problems);
         };
         adjust(&mut config);
-        let project = Self::new(config, &mut problems);
+        let mut project = Self::new(config, &mut problems);
         let scenarios = if with_scenarios {
             project.scenarios(&mut problems)
         } else {
             Vec::new()
         };
+        if !scenarios.is_empty() {
+            let mut objects = scenarios.iter().flat_map(Scenario::objects);
+            let registers = objects.any(|object| object.is_registration() || object.converts());
+            project.steps_register_hooks = Some(registers);
+        }
         problems.or((project, scenarios))
+    }
+
+    /// Whether an entry of `webhooks` is of no use until some hook leads to it.
+    pub fn needs_hooks_of(&self, index: usize) -> bool {
+        match self.steps_register_hooks {
+            Some(registers) => !registers,
+            None => self.config.webhooks[index].from.is_some(),
+        }
+    }
+
+    /// Whether some server is left to register its hooks itself, so that their names are not known.
+    pub fn has_self_registering_server(&self) -> bool {
+        let entries = &self.config.webhooks;
+        let mut registrations = self.manifests.objects().filter(|object| object.is_registration());
+        let has_empty = registrations.any(|object| object.items("/webhooks").is_empty());
+        entries.iter().enumerate().any(|(index, entry)| {
+            let mut admission = self.hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
+            let has_hooks = admission.any(|hook| hook.entry(entries) == Ok(index));
+            entry.has_account() && (has_empty || !has_hooks)
+        })
+    }
+
+    /// Whether some server is likely to read and change its registrations.
+    pub fn has_self_managing_server(&self) -> bool {
+        let mut admission = self.hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
+        self.config.webhooks.iter().any(|entry| entry.from.is_some())
+            || admission.any(|hook| hook.rules.is_empty())
     }
 
     /// A project with the default config and the given manifests.

@@ -121,6 +121,11 @@ impl Api {
         }
     }
 
+    /// The client itself, for answers that stream.
+    pub fn raw(&self) -> kube::Client {
+        self.client.clone()
+    }
+
     /// Sends the request exactly once.
     pub async fn send_as(
         &self,

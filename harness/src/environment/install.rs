@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::{
     crds,
-    entrance::Entrance,
     identity,
     plan::{Item, Plan, generated},
     store::Store,
@@ -18,6 +17,7 @@ use crate::{
         concurrency::try_each_concurrently,
         isolation,
     },
+    hooks::routing::Router,
     host::runtime::lock,
     k8s::{
         crd::Crd,
@@ -95,10 +95,10 @@ impl Installer<'_> {
     }
 
     /// Has hooks lead to the tap from now on.
-    pub fn use_entrance(&self, entrance: Entrance) {
-        let entrance = Arc::new(entrance);
-        self.markers().beacon.get_or_init(|| entrance.clone());
-        self.store.adapter.entrance.get_or_init(|| entrance);
+    pub fn use_router(&self, router: Router) {
+        let router = Arc::new(router);
+        self.markers().beacon.get_or_init(|| router.clone());
+        self.store.adapter.router.get_or_init(|| router);
     }
 
     /// Stores all else that a webhook may need as it starts.
@@ -114,19 +114,30 @@ impl Installer<'_> {
         tokio::try_join!(store.put_all(&plan.fixtures), async {
             Ok(self.cluster.complete_seed().await?)
         })?;
+        store.put_all(&plan.workloads).await?;
         self.put_policies(&plan.late_policies).await
     }
 
     /// Registers the hooks. Until their servers are ready, the tap lets through all but steps.
     pub async fn register(&self, guarded: &[Guarded]) -> Result<(), Error> {
-        let Some(entrance) = self.store.adapter.entrance.get() else {
+        let adapter = self.store.adapter;
+        let Some(router) = adapter.router.get() else {
             return Ok(());
         };
         tokio::try_join!(
             self.store.put_all(&self.plan.registrations),
-            self.guard_writes(guarded, entrance)
+            self.guard_writes(guarded, router),
+            self.put_service(router),
         )?;
-        Ok(registrations::prove(self.markers()).await?)
+        adapter.guard.watch(&self.markers().api);
+        Ok(())
+    }
+
+    async fn put_service(&self, router: &Router) -> Result<(), Error> {
+        match router.service() {
+            Some(service) => Ok(self.markers().write(service).await?),
+            None => Ok(()),
+        }
     }
 
     /// Stores what needs a running webhook, and makes the last proofs.
@@ -151,10 +162,10 @@ impl Installer<'_> {
         Ok(policies::mark(self.markers(), Markers::FIRST_NUMBER, kinds).await?)
     }
 
-    async fn guard_writes(&self, guarded: &[Guarded], entrance: &Entrance) -> Result<(), Error> {
+    async fn guard_writes(&self, guarded: &[Guarded], router: &Router) -> Result<(), Error> {
         let (markers, adapter) = (self.markers(), self.store.adapter);
         let manifests = &adapter.project.manifests;
-        let hooks = write_guard::hooks(guarded, entrance, adapter.isolation.as_ref(), manifests);
+        let hooks = write_guard::hooks(guarded, router, adapter.isolation.as_ref(), manifests);
         if hooks.is_empty() {
             return Ok(());
         }

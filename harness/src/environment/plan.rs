@@ -38,6 +38,8 @@ pub struct Plan<'a> {
     /// These name the tap, whose address differs from run to run.
     pub converting_crds: Vec<Item<'a>>,
     pub fixtures: Vec<Item<'a>>,
+    /// What the entries' `from` name, and their Pods. A Pod may need a fixture's PriorityClass.
+    pub workloads: Vec<Item<'a>>,
     pub late_policies: Vec<Item<'a>>,
     pub registrations: Vec<Item<'a>>,
     /// Objects of kinds that convert, which needs the webhook to be running.
@@ -88,6 +90,7 @@ impl<'a> Plan<'a> {
         plan.parameter_kinds = typed.filter_map(|p| p.spec.param_kind.clone()).collect();
         plan.uses_tap = !project.config.webhooks.is_empty();
         plan.add_accounts(project);
+        plan.add_workloads(project);
         plan.add_missing_namespaces(manifests);
         plan
     }
@@ -132,7 +135,7 @@ impl<'a> Plan<'a> {
             let needs_admin_rights = stated.is_none();
             let account = stated.unwrap_or_else(|| Account::of_webhook(index));
             // A server that somebody else starts gets no token.
-            if !entry.command.is_empty() || entry.in_process {
+            if entry.has_account() {
                 if !self.rights.iter().any(|right| account.is(&right.value)) {
                     self.rights.push(generated(account.object()));
                 }
@@ -142,6 +145,28 @@ impl<'a> Plan<'a> {
                 }
             }
             self.accounts.push(account);
+        }
+    }
+
+    fn add_workloads(&mut self, project: &Project) {
+        for entry in &project.config.webhooks {
+            let Some(workload) = &entry.workload else {
+                continue;
+            };
+            for value in workload.objects(entry.replicas()) {
+                // Two entries may stand for two containers of one Pod.
+                let mut known = self.workloads.iter().chain(&self.fixtures).map(|item| &item.value);
+                if !known.any(|old| old.title() == value.title() && old.namespace() == value.namespace()) {
+                    let place = workload.place.clone();
+                    self.workloads.push(Item::Owned(Document { value, place }));
+                }
+            }
+            // The Pod needs its own account, also if the entry names another.
+            if let Some(account) = Account::parse(&workload.account())
+                && !self.rights.iter().any(|right| account.is(&right.value))
+            {
+                self.rights.push(generated(account.object()));
+            }
         }
     }
 

@@ -1,16 +1,38 @@
-//! Builds and starts the project's webhook servers.
+//! Builds and starts the project's webhook servers, and waits until their hooks are in effect.
 
-use std::{io, path::Path};
-
-use futures::future::try_join_all;
-
-use super::{Error, account::Account};
-use crate::{
-    cluster::Cluster,
-    hooks::server::Webhook,
-    host::{pki::Authority, runtime::Task},
-    project::Project,
+use std::{
+    io,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::future::try_join_all;
+use serde_json::json;
+
+use super::{Environment, Error, account::Account, registrar::ServerRegistrar};
+use crate::{
+    cluster::client::Access,
+    hooks::{
+        proxy::Proxy,
+        server::{Grant, Redact, Webhook},
+    },
+    host::{
+        pki::Authority,
+        runtime::{Task, lock},
+    },
+    k8s::registration::{Hook, Phase},
+    project::Project,
+    transcript::Redactor,
+};
+
+/// A server that has several registrations writes them within this time of each other.
+const BURST_TIME: Duration = Duration::from_millis(200);
+/// A registration without hooks may stay so: kopf always makes a mutating one.
+const EMPTY_REGISTRATION_TIME: Duration = Duration::from_secs(1);
+/// A hook without rules is nearly always about to get some, but may be left so on purpose.
+const RULES_TIME: Duration = Duration::from_secs(5);
 
 /// Starts a service in this process with the given client, and gives its URL.
 pub(crate) type Serve = Box<dyn FnOnce(kube::Client) -> io::Result<(String, Task)> + Send>;
@@ -21,13 +43,17 @@ pub fn prepare(
     count: usize,
     folder: &Path,
     authority: &Authority,
+    log_redactor: &Arc<Mutex<Redactor>>,
 ) -> Result<Vec<Webhook>, Error> {
     let config = &project.config;
+    let redactor = log_redactor.clone();
+    let redact: Redact = Arc::new(move |text| lock(&redactor).text(text));
     let mut servers = Vec::new();
     for index in 0..count {
-        let mut hooks = project.hooks.clone();
-        hooks.retain(|hook| hook.entry(&config.webhooks) == Ok(index));
-        servers.push(Webhook::new(config, index, &hooks, folder, authority)?);
+        let declared = project.hooks.iter();
+        let own = declared.filter(|hook| hook.entry(&config.webhooks) == Ok(index));
+        let hooks: Vec<_> = own.map(|hook| hook.item.clone()).collect();
+        servers.push(Webhook::new(config, index, &hooks, folder, authority, &redact)?);
     }
     Ok(servers)
 }
@@ -40,38 +66,113 @@ pub async fn build(servers: &[Webhook]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Starts each server with its account's token, and gives the task of the in-process one.
-pub async fn start(
-    servers: &[Webhook],
+/// Gives each server its account's token, and gives the task of the in-process one.
+pub async fn grant(
+    environment: &Environment,
     accounts: &[Account],
-    cluster: &Cluster,
     mut serve: Option<Serve>,
 ) -> Result<Option<Task>, Error> {
-    let mut starts = Vec::new();
-    for (server, account) in servers.iter().zip(accounts) {
-        let serve = serve.take_if(|_| server.entry.in_process);
-        starts.push(start_one(server, account, cluster, serve));
-    }
-    Ok(try_join_all(starts).await?.into_iter().flatten().next())
-}
-
-async fn start_one(
-    server: &Webhook,
-    account: &Account,
-    cluster: &Cluster,
-    serve: Option<Serve>,
-) -> Result<Option<Task>, Error> {
     let mut service = None;
-    if serve.is_some() || !server.entry.command.is_empty() {
-        let token = account.token(&cluster.api).await?;
-        let access = cluster.access.with_token(&token);
-        server.grant(&access)?;
-        if let Some(serve) = serve {
+    for (index, (server, account)) in environment.webhooks.iter().zip(accounts).enumerate() {
+        if !server.entry.has_account() {
+            continue;
+        }
+        let access = grant_one(environment, index, account).await?;
+        if let Some(serve) = serve.take_if(|_| server.entry.in_process) {
             let (url, task) = serve(access.client().await?)?;
-            server.upstream.add(&url);
+            server.upstream.add(&url.parse().map_err(io::Error::other)?);
             service = Some(task);
         }
     }
-    server.start().await?;
     Ok(service)
+}
+
+/// Opens a server's proxy, and gives the access that leads through it.
+async fn grant_one(environment: &Environment, index: usize, account: &Account) -> Result<Access, Error> {
+    let (cluster, authority) = (&environment.cluster, &environment.authority);
+    let token = account.token(&cluster.api).await?;
+    let redactor = environment.log_redactor.clone();
+    lock(&redactor).learn_secrets(&json!({"stringData": {"token": token}}), "Secret");
+
+    let registrar = Box::new(ServerRegistrar {
+        server: index,
+        adapter: environment.adapter.clone(),
+        ledger: environment.ledger.clone(),
+        discovery: environment.discovery(),
+    });
+    let anonymous = Access {
+        cluster: cluster.access.cluster.clone(),
+        user: json!({}),
+    };
+    let anonymous = anonymous.client().await?;
+    let proxy = Proxy::open(anonymous, cluster.api.clone(), &token, registrar, authority)?;
+    let access = Access {
+        cluster: json!({
+            "server": format!("https://127.0.0.1:{}", proxy.port()),
+            "certificate-authority-data": STANDARD.encode(authority.pem()),
+        }),
+        user: json!({"token": token}),
+    };
+    environment.webhooks[index].grant(Grant {
+        access: access.clone(),
+        proxy,
+        token,
+        authority: authority.pem(),
+        api: cluster.api.clone(),
+        learn_secret: Box::new(move |secret| lock(&redactor).learn_secrets(secret, "Secret")),
+    })?;
+    Ok(access)
+}
+
+/// Starts what is not running, and waits until each server's hooks would reach it.
+pub async fn start(environment: &Environment) -> Result<(), Error> {
+    let starts = (0..environment.webhooks.len()).map(|index| start_one(environment, index));
+    let result = try_join_all(starts.collect::<Vec<_>>()).await;
+    // A server that was refused a write may have given up, and would not know why.
+    environment.adapter.guard.check_refusals()?;
+    result.map(drop)
+}
+
+async fn start_one(environment: &Environment, index: usize) -> Result<(), Error> {
+    let server = &environment.webhooks[index];
+    if server.needs_start() {
+        server.start().await?;
+        let answered = Instant::now();
+        let hooks = || complete_hooks(environment, index, answered);
+        server.await_hooks(hooks).await?;
+    }
+    Ok(())
+}
+
+/// A server's hooks, or what it has yet to register. It has answered since `answered`.
+fn complete_hooks(environment: &Environment, index: usize, answered: Instant) -> Result<Vec<Hook>, String> {
+    let adapter = &environment.adapter;
+    if adapter.guard.check_refusals().is_err() {
+        return Ok(Vec::new());
+    }
+    let all = environment.hooks.all().into_iter();
+    let own = all.filter(|hook| adapter.server_of(hook, None) == Ok(index));
+    let hooks: Vec<_> = own.map(|hook| hook.item.clone()).collect();
+    let admission = hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
+    let (idle, active): (Vec<_>, Vec<_>) = admission.partition(|hook| hook.rules.is_empty());
+
+    if hooks.is_empty() && environment.project.needs_hooks_of(index) {
+        return Err("no hook leads to it, and it has registered none".into());
+    }
+    if let (Some(hook), []) = (idle.first(), &active[..]) {
+        return Err(format!("none of its hooks, such as {}, has a rule", hook.name));
+    }
+    let last_change = lock(&environment.ledger).since_last_change(index);
+    if last_change.is_some_and(|time| time < BURST_TIME) {
+        return Err("it keeps changing its registrations".into());
+    }
+    let quiet = answered.elapsed().min(last_change.unwrap_or(Duration::MAX));
+    let can_register = environment.webhooks[index].entry.has_account();
+    if let Some(hook) = idle.first().filter(|_| can_register && quiet < RULES_TIME) {
+        return Err(format!("{} has no rule yet", hook.name));
+    }
+    if last_change.is_some() && adapter.guard.has_empty_registration(index) && quiet < EMPTY_REGISTRATION_TIME {
+        return Err("one of its registrations has no hook yet".into());
+    }
+    Ok(hooks)
 }

@@ -12,16 +12,17 @@ use super::{
     install::Installer,
     plan::Plan,
     servers::{self, Serve},
-    store::Store,
+    store::{Store, Stored},
+    upkeep,
     write_guard::{Guarded, Treatment},
 };
 use crate::{
-    cluster::{Cluster, barriers::Markers, catalog::Catalog, isolation},
-    hooks::{registry::Registry, tap::Tap},
+    cluster::{Cluster, barriers::{Markers, registrations}, catalog::Catalog, isolation},
+    hooks::{guard::Guard, registry::Registry, tap::Tap},
     host::{
         pki::{self, Authority},
         process::Scratch,
-        runtime::{Task, random_word},
+        runtime::{Task, lock, random_word},
     },
     k8s::object::Fields,
     project::Project,
@@ -57,7 +58,10 @@ async fn launch(project: &Arc<Project>, plan: &Plan<'_>) -> Result<Environment, 
     pki::install_provider();
     let scratch = Scratch::temporary()?;
     let authority = Arc::new(Authority::new()?);
-    let webhooks = servers::prepare(project, plan.accounts.len(), scratch.path(), &authority)?;
+    let redactor = manifest_redactor(project);
+    let log_redactor = Arc::new(Mutex::new(redactor.clone()));
+    let count = plan.accounts.len();
+    let webhooks = servers::prepare(project, count, scratch.path(), &authority, &log_redactor)?;
 
     let foundation = plan.fingerprint();
     let cluster = Cluster::start(&project.config, scratch.path(), &authority, &foundation);
@@ -65,20 +69,21 @@ async fn launch(project: &Arc<Project>, plan: &Plan<'_>) -> Result<Environment, 
     let catalog = Catalog::complete(&cluster.api).await?;
     let isolation = isolation::begin(&cluster, project).await?;
 
-    let tap = Tap::new();
-    let adapter = Adapter {
+    let hooks = Arc::new(Registry::new(project.hooks.iter().cloned()));
+    let adapter = Arc::new(Adapter {
         project: project.clone(),
         isolation: isolation.clone(),
-        tap: tap.clone(),
+        guard: Guard::new(hooks.clone(), project.manifests.objects(), isolation.name_suffix()),
         upstreams: webhooks.iter().map(|one| one.upstream.clone()).collect(),
-        entrance: OnceLock::new(),
-    };
-    let redactor = manifest_redactor(project);
+        router: OnceLock::new(),
+    });
     Ok(Environment {
         project: project.clone(),
         markers: Markers::new(&cluster, catalog, isolation.as_ref()),
-        hooks: Arc::new(Registry::new(project.hooks.iter().cloned())),
-        log_redactor: Mutex::new(redactor.clone()),
+        tap: Tap::new(),
+        ledger: Arc::default(),
+        catching_up: tokio::sync::Mutex::default(),
+        profile: tokio::sync::RwLock::default(),
         id: random_word(6),
         left_out: Mutex::default(),
         gate: tokio::sync::RwLock::default(),
@@ -89,7 +94,8 @@ async fn launch(project: &Arc<Project>, plan: &Plan<'_>) -> Result<Environment, 
         cluster,
         isolation,
         adapter,
-        tap,
+        hooks,
+        log_redactor,
         webhooks,
         authority,
         redactor,
@@ -123,24 +129,50 @@ async fn install(
     };
     installer.lay_foundation().await?;
     if plan.uses_tap {
-        let entrance = Entrance::open(&environment.tap, &environment.authority, cluster, markers);
-        installer.use_entrance(entrance.await?);
+        let entrance = Entrance {
+            tap: &environment.tap,
+            authority: &environment.authority,
+            project: &environment.project,
+            cluster,
+            markers,
+        };
+        installer.use_router(entrance.open().await?);
     }
     installer.prepare_for_servers().await?;
 
     let guarded = guarded_accounts(environment, plan, &options);
-    let (service, (), ()) = tokio::try_join!(
-        servers::start(
-            &environment.webhooks,
-            &plan.accounts,
-            cluster,
-            options.serve
-        ),
+    // In production too, a server's registrations are there before it starts.
+    let (service, ()) = tokio::try_join!(
+        servers::grant(environment, &plan.accounts, options.serve),
         async { Ok(installer.register(&guarded).await?) },
+    )?;
+    tokio::try_join!(
+        servers::start(environment),
+        async { Ok(registrations::prove(markers).await?) },
         async { Ok(cluster.start_controllers().await?) },
     )?;
+    upkeep::catch_up(environment).await?;
+    store_late_kinds(environment, &installer).await?;
     installer.finish().await?;
     Ok(service)
+}
+
+/// Stores the manifests that were left out, and whose kinds the servers have defined since.
+async fn store_late_kinds(environment: &Environment, installer: &Installer<'_>) -> Result<(), Error> {
+    let titles = lock(&environment.left_out).clone();
+    if titles.is_empty() || !lock(&environment.ledger).has_crds() {
+        return Ok(());
+    }
+    let mut late = installer.plan.fixtures.clone();
+    late.retain(|fixture| titles.contains(&fixture.value.title()));
+    let are_all_served = || late.iter().all(|one| environment.discovery().of(&one.value).is_ok());
+    upkeep::await_kinds(environment, are_all_served).await?;
+
+    lock(&environment.left_out).retain(|title| late.iter().all(|one| one.value.title() != *title));
+    if installer.store.put_all(&late).await?.contains(&Stored::Made) {
+        upkeep::await_quiet(environment).await;
+    }
+    Ok(())
 }
 
 fn guarded_accounts(

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{account::Account, entrance::Entrance};
+use super::account::Account;
 use crate::{
     cluster::isolation::{Isolation, SCENARIO_LABEL},
+    hooks::{routing::Router, tap::Endpoint},
     k8s::{crd::CrdScope, operation::Operation, rule::Scope},
     project::manifests::Manifests,
 };
@@ -37,22 +38,22 @@ struct Reach {
 /// The hooks that show the tap each guarded account's writes.
 pub fn hooks(
     guarded: &[Guarded],
-    entrance: &Entrance,
+    router: &Router,
     isolation: &dyn Isolation,
     manifests: &Manifests,
 ) -> Vec<Value> {
     let mut hooks = Vec::new();
     for Guarded { account, treatment } in guarded {
-        let (path, reaches) = match treatment {
-            Treatment::Refuse => ("/writes/refuse", refused(isolation, manifests)),
-            Treatment::Note => ("/writes/note", noted(isolation)),
+        let (endpoint, reaches) = match treatment {
+            Treatment::Refuse => (Endpoint::RefuseWrites, refused(isolation, manifests)),
+            Treatment::Note => (Endpoint::NoteWrites, noted(isolation)),
         };
         let is_its_request = format!("request.userInfo.username == {}", json!(account.user()));
         for reach in reaches {
             hooks.push(json!({
                 "name": format!("writes-{}.guard.admitkit.test", hooks.len()),
                 "admissionReviewVersions": ["v1"],
-                "clientConfig": entrance.leading_to(path),
+                "clientConfig": router.entrance_by_url(&endpoint),
                 "sideEffects": "None",
                 "rules": [{
                     "operations": reach.operations,

@@ -1,171 +1,109 @@
-//! The tap: a TLS proxy between the API server and the webhooks, which records the calls of tagged requests.
+//! The tap: a TLS proxy between the API server and the webhooks, which records the calls of
+//! tagged requests.
 
+mod answer;
+mod endpoint;
 mod judge;
 mod listen;
+mod patch;
+mod recording;
+mod trust;
 mod upstream;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     io,
     net::SocketAddr,
-    sync::{
-        Arc, Mutex, Weak,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Instant,
+    sync::{Arc, Mutex, Weak},
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use self::upstream::Answer;
-pub(crate) use self::{listen::serve_plain, upstream::Upstream};
+use self::{answer::Answer, recording::Tapes, upstream::Outgoing};
+pub(crate) use self::{
+    endpoint::Endpoint,
+    listen::{BoxError, Served, serve, serve_plain},
+    recording::Recording,
+    trust::{Trust, presented_chain},
+    upstream::{Upstream, end_to_end},
+};
+use super::destination::Destination;
 use crate::{
-    api::{BYPASS, JSON},
-    cluster::Route,
-    manifest::{Hook, Phase},
-    object::Fields,
-    pki::Authority,
-    runtime::{Task, lock, random_word},
-    scenario::{Fault, HookFault},
+    cluster::{self, client::BYPASS},
+    host::{
+        pki::Authority,
+        runtime::{lock, random_word},
+    },
+    k8s::{
+        object::Fields,
+        registration::{Hook, Phase},
+    },
+    project::scenario::{Fault, HookFault},
     transcript::{Call, TAG, Verdict},
 };
 
-/// Why the API server's connection is cut instead of answered.
-type Cut = Box<dyn std::error::Error + Send + Sync>;
+const WRITES_REFUSAL: &str = "admitkit refuses this webhook's writes (`writes: false`)";
+const INJECTED: &str = "injected by admitkit";
 
 pub(crate) struct Tap {
-    /// Starts every path. Only the API server is told it, so nobody else can use the tap.
+    /// This starts every path. Only the API server is told it, so nobody else can use the tap.
     secret: String,
-    hooks: Mutex<Vec<Arc<Routed>>>,
-    recordings: Mutex<HashMap<String, Arc<Mutex<Tape>>>>,
-    next_tag: AtomicU64,
+    /// A route's index is its id. Routes never change, so a stored registration always means the
+    /// same, also when an older version of it is put back.
+    routes: Mutex<Vec<(Arc<Route>, Arc<Upstream>)>>,
+    tapes: Tapes,
+    /// The names of the marker hooks that have been called.
     markers: Mutex<HashSet<String>>,
     /// The webhooks' own writes, if they are being observed.
     writes: Mutex<Vec<(Instant, String)>>,
 }
 
-struct Routed {
-    hook: Hook,
-    upstream: Arc<Upstream>,
-}
-
-#[derive(Default)]
-struct Tape {
-    fault: Option<HookFault>,
-    calls: Vec<Call>,
-}
-
-/// One request's calls.
-pub(crate) struct Recording<'a> {
-    tap: &'a Tap,
-    pub tag: String,
-    tape: Arc<Mutex<Tape>>,
+/// All that the tap needs to know of a hook.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Route {
+    /// The name of the registration or CRD that declares the hook.
+    pub owner: String,
+    pub hook: String,
+    pub phase: Phase,
+    pub fails_closed: bool,
+    pub timeout: Duration,
+    /// Where its author meant its calls to go.
+    pub destination: Destination,
 }
 
 /// An open port of the tap.
 pub(crate) struct Listener {
-    /// What every URL by this route starts with.
+    /// What every URL at this port starts with.
     pub base: String,
-    _task: Task,
+    /// The name or address that the API server dials.
+    pub host: String,
+    /// What every path starts with.
+    pub prefix: String,
+    pub served: Served,
 }
 
-impl Tap {
-    pub fn new() -> Arc<Self> {
-        let (hooks, recordings, next_tag, markers, writes) = Default::default();
-        Arc::new(Self {
-            secret: random_word(32),
-            hooks,
-            recordings,
-            next_tag,
-            markers,
-            writes,
-        })
-    }
-
-    pub fn listen(self: &Arc<Self>, route: &Route, authority: &Authority) -> io::Result<Listener> {
-        let identity = authority
-            .server([route.host.clone()])
-            .map_err(io::Error::other)?;
-        let tap = Arc::downgrade(self);
-        let service = hyper::service::service_fn(move |request| Self::answer(tap.clone(), request));
-        let (port, task) = listen::serve(
-            route.listen,
-            Some(identity.acceptor().map_err(io::Error::other)?),
-            service,
-        )?;
-        let address = route
-            .host
-            .parse()
-            .map_or(format!("{}:{port}", route.host), |ip| {
-                SocketAddr::new(ip, port).to_string()
-            });
-        Ok(Listener {
-            base: format!("https://{address}/{}", self.secret),
-            _task: task,
-        })
-    }
-
-    /// The path, below a listener's base, that leads to `hook`.
-    pub fn route(&self, hook: Hook, upstream: Arc<Upstream>) -> String {
-        let mut hooks = lock(&self.hooks);
-        hooks.push(Arc::new(Routed { hook, upstream }));
-        format!("/hook/{}", hooks.len() - 1)
-    }
-
-    pub fn record(&self, fault: Option<HookFault>) -> Recording<'_> {
-        let tag = format!("step-{:08}", self.next_tag.fetch_add(1, Ordering::Relaxed));
-        let tape = Arc::new(Mutex::new(Tape {
-            fault,
-            calls: Vec::new(),
-        }));
-        lock(&self.recordings).insert(tag.clone(), tape.clone());
-        Recording {
-            tap: self,
-            tag,
-            tape,
-        }
-    }
-
-    /// Whether the API server has called `/marker/<name>`.
-    pub fn has_seen(&self, marker: &str) -> bool {
-        lock(&self.markers).contains(marker)
-    }
-
-    /// When each write of a webhook's was admitted, and what it was.
-    pub fn take_writes(&self) -> Vec<(Instant, String)> {
-        std::mem::take(&mut lock(&self.writes))
-    }
-
-    /// Sends a review straight to the hook of an earlier call.
-    pub async fn replay(&self, call: &Call, review: Value) -> Call {
-        let routed = lock(&self.hooks)[call.route].clone();
-        let body = review.to_string().into();
-        let mut call = Self::unanswered(&routed.hook, call.route, review);
-        let limit = std::time::Duration::from_secs(
-            routed.hook.declaration["timeoutSeconds"]
-                .as_u64()
-                .unwrap_or(10),
-        );
-        if let Ok(answer) = tokio::time::timeout(
-            limit,
-            routed.upstream.post(&routed.hook.target.path, "", body),
-        )
-        .await
-        {
-            judge::judge(&mut call, &answer);
-        }
-        call
-    }
-
-    /// The record of a call that is still under way, which stands if the API server gives up on it.
-    fn unanswered(hook: &Hook, route: usize, request: Value) -> Call {
-        Call {
+impl Route {
+    pub fn new(hook: &Hook, destination: Destination) -> Self {
+        Self {
+            owner: hook.owner.clone(),
             hook: hook.name.clone(),
             phase: hook.phase,
+            fails_closed: hook.fails_closed,
+            timeout: hook.timeout,
+            destination,
+        }
+    }
+
+    /// The record of a call that is under way, which stands if the API server gives up on it.
+    fn unanswered(&self, id: usize, request: Value) -> Call {
+        Call {
+            hook: self.hook.clone(),
+            phase: self.phase,
             verdict: Verdict::Broke {
                 cause: "no answer in time".into(),
                 detail: String::new(),
@@ -177,172 +115,172 @@ impl Tap {
             patched: None,
             lost: Vec::new(),
             injected: false,
-            fails_closed: hook.fails_closed,
-            route,
+            fails_closed: self.fails_closed,
+            route: id,
             started: Instant::now(),
-            duration: std::time::Duration::ZERO,
+            duration: Duration::ZERO,
         }
     }
+}
 
-    async fn answer(
+impl Tap {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            secret: random_word(32),
+            routes: Mutex::default(),
+            tapes: Tapes::default(),
+            markers: Mutex::default(),
+            writes: Mutex::default(),
+        })
+    }
+
+    /// Opens a port. Its certificate is for the route's host, and for `alias`.
+    pub fn listen(
+        self: &Arc<Self>,
+        route: &cluster::Route,
+        alias: String,
+        authority: &Authority,
+    ) -> io::Result<Listener> {
+        let host = route.host.clone();
+        let identity = authority.server([alias, host.clone()]).map_err(io::Error::other)?;
+        let tls = identity.acceptor().map_err(io::Error::other)?;
+        let tap = Arc::downgrade(self);
+        let service = hyper::service::service_fn(move |request| Self::handle(tap.clone(), request));
+        let served = serve(route.listen, Some(tls), service)?;
+        let address = match host.parse() {
+            Ok(ip) => SocketAddr::new(ip, served.port).to_string(),
+            Err(_) => format!("{host}:{}", served.port),
+        };
+        let prefix = format!("/{}", self.secret);
+        Ok(Listener {
+            base: format!("https://{address}{prefix}"),
+            host,
+            prefix,
+            served,
+        })
+    }
+
+    /// The endpoint that leads to a hook. An equal route always gets the same one, so that a
+    /// server that writes its registration again changes nothing.
+    pub fn add_route(&self, route: Route, upstream: &Arc<Upstream>) -> Endpoint {
+        let mut routes = lock(&self.routes);
+        let known = routes
+            .iter()
+            .position(|(known, server)| **known == route && Arc::ptr_eq(server, upstream));
+        Endpoint::Hook(known.unwrap_or_else(|| {
+            routes.push((Arc::new(route), upstream.clone()));
+            routes.len() - 1
+        }))
+    }
+
+    /// The route with this id, and the server behind it.
+    pub fn route(&self, id: usize) -> Option<(Arc<Route>, Arc<Upstream>)> {
+        lock(&self.routes).get(id).cloned()
+    }
+
+    /// Starts to record the calls of one request, which must carry the recording's tag.
+    pub fn record(&self, fault: Option<HookFault>) -> Recording<'_> {
+        self.tapes.start(fault)
+    }
+
+    /// Whether the API server has called [`Endpoint::Marker`] with this name.
+    pub fn has_seen(&self, marker: &str) -> bool {
+        lock(&self.markers).contains(marker)
+    }
+
+    /// When each write of a webhook's was admitted, and what it was.
+    pub fn take_writes(&self) -> Vec<(Instant, String)> {
+        std::mem::take(&mut lock(&self.writes))
+    }
+
+    /// Sends a review straight to the hook of an earlier call.
+    pub async fn replay(&self, earlier: &Call, review: Value) -> Call {
+        let (route, upstream) = lock(&self.routes)[earlier.route].clone();
+        let outgoing = Outgoing::of_review(&review);
+        let mut call = route.unanswered(earlier.route, review);
+        let exchange = upstream.post(&route.destination, outgoing);
+        if let Ok(answer) = tokio::time::timeout(route.timeout, exchange).await {
+            judge::judge(&mut call, &answer);
+        }
+        call
+    }
+
+    /// Answers one request of the API server. An error cuts its connection.
+    async fn handle(
         tap: Weak<Self>,
         request: Request<Incoming>,
-    ) -> Result<Response<Full<Bytes>>, Cut> {
+    ) -> Result<Response<Full<Bytes>>, BoxError> {
         let tap = tap.upgrade().ok_or("the environment has stopped")?;
         let (head, body) = request.into_parts();
-        let Some(path) = head
-            .uri
-            .path()
-            .strip_prefix('/')
-            .and_then(|path| path.strip_prefix(&tap.secret))
-        else {
-            return Answer::plain(StatusCode::NOT_FOUND, "").into_response();
+        let Some(endpoint) = tap.endpoint_at(head.uri.path()) else {
+            return Ok(Answer::plain(StatusCode::NOT_FOUND, "").into());
         };
         let body = body.collect().await?.to_bytes();
         let review: Value = serde_json::from_slice(&body)?;
-        let answer = match path.trim_start_matches('/').split_once('/') {
-            Some(("hook", route)) => {
-                tap.forward(
-                    route.parse()?,
-                    head.uri.query().unwrap_or_default(),
-                    body,
-                    review,
-                )
-                .await?
+        let answer = match endpoint {
+            Endpoint::Hook(id) => {
+                let outgoing = Outgoing::relayed(head, body);
+                tap.forward(id, outgoing, review).await?
             }
-            Some(("marker", name)) => {
-                lock(&tap.markers).insert(name.to_owned());
-                verdict(&review, None)
+            Endpoint::Marker(name) => {
+                lock(&tap.markers).insert(name);
+                Answer::allowing(&review)
             }
-            Some(("writes", "refuse")) => verdict(
-                &review,
-                Some("admitkit refuses this webhook's writes (`writes: false`)"),
-            ),
-            Some(("writes", _)) => {
-                let request = &review["request"];
-                if request["dryRun"] != true {
-                    let write = format!(
-                        "{} of {}",
-                        request.text("/operation"),
-                        request.text("/resource/resource")
-                    );
-                    lock(&tap.writes).push((Instant::now(), write));
-                }
-                verdict(&review, None)
+            Endpoint::RefuseWrites => Answer::refusing(&review, WRITES_REFUSAL),
+            Endpoint::NoteWrites => {
+                tap.note_write(&review["request"]);
+                Answer::allowing(&review)
             }
-            _ => Answer::plain(StatusCode::NOT_FOUND, ""),
         };
-        answer.into_response()
+        Ok(answer.into())
     }
 
+    /// The endpoint at a whole path, if that starts with the secret.
+    pub fn endpoint_at(&self, path: &str) -> Option<Endpoint> {
+        Endpoint::at(path.strip_prefix('/')?.strip_prefix(&self.secret)?)
+    }
+
+    fn note_write(&self, request: &Value) {
+        if request["dryRun"] == true {
+            return;
+        }
+        let operation = request.text("/operation");
+        let resource = request.text("/resource/resource");
+        lock(&self.writes).push((Instant::now(), format!("{operation} of {resource}")));
+    }
+
+    /// Passes a review on to its hook, and records the call if its request is tagged.
     async fn forward(
         &self,
-        route: usize,
-        query: &str,
-        body: Bytes,
+        id: usize,
+        outgoing: Outgoing,
         review: Value,
-    ) -> Result<Answer, Cut> {
-        let routed = lock(&self.hooks)
-            .get(route)
-            .cloned()
-            .ok_or("no such hook")?;
-        let Routed { hook, upstream } = &*routed;
+    ) -> Result<Answer, BoxError> {
+        let (route, upstream) = self.route(id).ok_or("no such hook")?;
         let tag = review["request"]["userInfo"]["extra"][TAG][0]
             .as_str()
             .unwrap_or_default();
-        let tape = lock(&self.recordings).get(tag).cloned();
+        let tape = self.tapes.find(tag);
         // A starting webhook may write objects that it also admits, and would wait for itself.
-        if hook.phase != Phase::Conversion
-            && (tag == BYPASS || (tape.is_none() && upstream.is_starting()))
-        {
-            return Ok(verdict(&review, None));
+        let would_wait = tape.is_none() && upstream.is_starting();
+        if route.phase != Phase::Conversion && (tag == BYPASS || would_wait) {
+            return Ok(Answer::allowing(&review));
         }
         let Some(tape) = tape else {
-            return Ok(upstream.post(&hook.target.path, query, body).await?);
+            return Ok(upstream.post(&route.destination, outgoing).await?);
         };
 
-        let (index, fault) = {
-            let mut tape = lock(&tape);
-            let fault = tape
-                .fault
-                .as_ref()
-                .filter(|fault| fault.hook == hook.name)
-                .map(|fault| fault.with);
-            tape.calls.push(Call {
-                injected: fault.is_some(),
-                ..Self::unanswered(hook, route, review)
-            });
-            (tape.calls.len() - 1, fault)
-        };
+        let (index, fault) = lock(&tape).begin(route.unanswered(id, review));
         let answer = match fault {
-            None => upstream.post(&hook.target.path, query, body).await,
+            None => upstream.post(&route.destination, outgoing).await,
             Some(Fault::Timeout) => std::future::pending().await,
-            Some(Fault::Error) => Ok(Answer::plain(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "injected by admitkit",
-            )),
+            Some(Fault::Error) => Ok(Answer::plain(StatusCode::INTERNAL_SERVER_ERROR, INJECTED)),
             Some(Fault::Drop) => Err("dropped by admitkit".into()),
-            Some(Fault::Garbage) => Ok(Answer::json("injected by admitkit")),
+            Some(Fault::Garbage) => Ok(Answer::json(INJECTED)),
         };
-        if let Some(call) = lock(&tape).calls.get_mut(index) {
+        if let Some(call) = lock(&tape).call(index) {
             judge::judge(call, &answer);
         }
         Ok(answer?)
-    }
-}
-
-/// The tap's own answer to a review.
-fn verdict(review: &Value, refusal: Option<&str>) -> Answer {
-    let mut response = json!({"uid": review["request"]["uid"], "allowed": refusal.is_none()});
-    if let Some(message) = refusal {
-        response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message});
-    }
-    Answer::json(
-        json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response}).to_string(),
-    )
-}
-
-impl Answer {
-    fn json(body: impl Into<Bytes>) -> Self {
-        Self {
-            status: StatusCode::OK,
-            media: Some(http::HeaderValue::from_static(JSON)),
-            body: body.into(),
-        }
-    }
-
-    fn plain(status: StatusCode, body: &'static str) -> Self {
-        Self {
-            status,
-            media: Some(http::HeaderValue::from_static("text/plain")),
-            body: body.into(),
-        }
-    }
-
-    fn into_response(self) -> Result<Response<Full<Bytes>>, Cut> {
-        let response = self
-            .media
-            .into_iter()
-            .fold(Response::builder(), |r, media| {
-                r.header(http::header::CONTENT_TYPE, media)
-            });
-        Ok(response.status(self.status).body(Full::new(self.body))?)
-    }
-}
-
-impl Recording<'_> {
-    pub fn finish(self) -> Vec<Call> {
-        let mut calls = std::mem::take(&mut lock(&self.tape).calls);
-        calls
-            .iter_mut()
-            .filter(|call| call.duration.is_zero())
-            .for_each(|call| call.duration = call.started.elapsed());
-        calls
-    }
-}
-
-impl Drop for Recording<'_> {
-    fn drop(&mut self) {
-        lock(&self.tap.recordings).remove(&self.tag);
     }
 }

@@ -17,6 +17,7 @@ pub struct KnownNames<'a> {
     project: &'a Project,
     hooks: BTreeSet<&'a str>,
     hooks_and_policies: BTreeSet<&'a str>,
+    are_hooks_unknown: bool,
 }
 
 impl<'a> KnownNames<'a> {
@@ -34,6 +35,7 @@ impl<'a> KnownNames<'a> {
             project,
             hooks,
             hooks_and_policies,
+            are_hooks_unknown: project.has_self_registering_server(),
         }
     }
 
@@ -41,7 +43,7 @@ impl<'a> KnownNames<'a> {
         let brings_names = scenario
             .objects()
             .any(|object| object.group() == ADMISSION_GROUP || object.is_crd());
-        if brings_names {
+        if brings_names || self.are_hooks_unknown {
             return;
         }
         for step in scenario.all_steps() {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Session, StepError, proof};
+use super::{Session, StepError, proof, session::StepLogs};
 use crate::{
     environment::{Error, status_patch},
     host::runtime::Poll,
@@ -122,6 +122,7 @@ async fn play_request(
     step: &Step,
     records: &mut Vec<Record>,
 ) -> Result<Option<String>, Error> {
+    let logs = StepLogs::begin(&session.environment);
     let played = match part {
         Part::Given => give(session, step).await,
         Part::Steps => play_step(session, step).await,
@@ -135,6 +136,10 @@ async fn play_request(
         Ok((record, Some(unmet))) => {
             let mut lines = vec![unmet];
             lines.extend(session.diagnosis(&record));
+            // The diagnosis of a broken call has the end of its server's log already.
+            if record.outcome != Outcome::Failed {
+                lines.extend(logs.excerpts(&session.environment, &session.namespace));
+            }
             let title = session.redactor.title(&record);
             records.push(record);
             (title, lines)

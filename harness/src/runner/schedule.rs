@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Located, Session, locate::locate};
 use crate::{
     cluster::{client, discovery::Discovery},
-    environment::{Environment, Error, undo},
+    environment::{Environment, Error, profiles, undo},
     host::runtime::lock,
     project::{
         config::Config,
@@ -66,6 +66,7 @@ pub(super) async fn in_company<T>(
     company: Company,
     work: impl AsyncFnOnce(&mut Session) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    let _profile = profiles::enter(environment, scenario.profile.as_deref()).await?;
     if company == Company::Others {
         let _turn = environment.gate.read().await;
         return in_session(environment, scenario, work).await;

@@ -26,10 +26,11 @@ use std::{
 use serde_json::Value;
 
 use self::{bindings::Bindings, cache::WatchCache, exchange::Exchange, journal::Journal};
+pub(super) use self::diagnosis::StepLogs;
 use super::{Located, StepError, locate::locate, request::pod_request};
 use crate::{
     cluster::barriers::Write,
-    environment::{self, Environment, Error, account::Account},
+    environment::{self, Environment, Error, account::Account, upkeep},
     host::runtime::lock,
     k8s::{matching, object::Fields},
     project::{
@@ -146,6 +147,7 @@ impl Session {
 
     /// Runs a command, and notes what it made in the namespace.
     async fn run(&mut self, command: &Command, name: Option<&str>) -> Result<Record, StepError> {
+        upkeep::catch_up(&self.environment).await?;
         let finished = command::run(&self.environment, &self.namespace, command).await?;
         let mut record = finished.record;
         self.redactor.learn(&record);
@@ -167,6 +169,11 @@ impl Session {
 
     /// Does what `perform` says, for a request that has been filled in.
     async fn send(&mut self, action: &Action, name: Option<&str>) -> Result<Record, StepError> {
+        if self.locate_filled(action).is_err() {
+            // A server may be about to define the kind, in answer to an earlier step.
+            let is_known = || self.locate_filled(action).is_ok();
+            Box::pin(upkeep::await_kinds(&self.environment, is_known)).await?;
+        }
         let mut located = self.locate_filled(action)?;
         let is_write = action.verb.is_write() && !action.dry_run;
 

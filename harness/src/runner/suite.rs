@@ -7,6 +7,7 @@ mod doubt;
 mod instability;
 
 use std::{
+    collections::BTreeMap,
     num::NonZeroUsize,
     sync::{Arc, Mutex},
     time::Duration,
@@ -24,7 +25,7 @@ use super::{
     snapshot::{Comparison, Snapshots},
 };
 use crate::{
-    environment::{Environment, Error},
+    environment::{Environment, Error, upkeep},
     host::runtime::lock,
     project::{
         config::Config,
@@ -120,9 +121,21 @@ impl Suite {
         scenarios: &[Scenario],
         observer: &impl Observer,
     ) -> Result<(), Error> {
+        // Each change of profile restarts the servers, so each profile's scenarios go together.
+        let mut by_profile: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for scenario in scenarios {
+            by_profile.entry(&scenario.profile).or_default().push(scenario);
+        }
+        for scenarios in by_profile.into_values() {
+            self.check_group(scenarios, observer).await?;
+        }
+        upkeep::verify_hooks(&self.environment).await
+    }
+
+    async fn check_group(&self, scenarios: Vec<&Scenario>, observer: &impl Observer) -> Result<(), Error> {
         // Those that run alone go first, while there is nothing to clear away for them.
         let (alone, together): (Vec<_>, Vec<_>) = scenarios
-            .iter()
+            .into_iter()
             .partition(|scenario| Company::of(&self.environment, scenario) == Company::Alone);
         for scenario in alone {
             self.check(scenario, observer).await?;

@@ -7,7 +7,6 @@ use std::{
 
 use k8s_openapi::{
     api::{
-        admissionregistration::v1::WebhookClientConfig,
         core::v1::{ConfigMap, Namespace},
     },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
@@ -37,8 +36,8 @@ pub const PROBE_NAME: &str = "admitkit-probe";
 
 /// A place that the API server can call, and that notes the calls. The tap is one.
 pub trait Beacon: Send + Sync {
-    /// How a hook reaches the beacon under `name`.
-    fn client_config(&self, name: &str) -> WebhookClientConfig;
+    /// The `clientConfig` by which a hook reaches the beacon under `name`.
+    fn client_config(&self, name: &str) -> Value;
 
     /// Whether the API server has called it under `name`.
     fn has_seen(&self, name: &str) -> bool;

@@ -1,103 +1,73 @@
-//! One copy of a webhook server, with its own ports and temporary folder.
+//! One copy of a webhook server, with its own ports and folders.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Mutex,
-    time::Duration,
+use std::{fs, io, sync::Mutex, time::Duration};
+
+use http::HeaderMap;
+use reqwest::Url;
+use rustix::process::Signal;
+use tokio::sync::OnceCell;
+
+use super::{
+    Error, Webhook,
+    launch::{self, Launch, Recipe},
+    log::Log,
+    placeholders::Placeholders,
+    pod::Pod,
+    port_owner,
+    readiness::{self, Chain, Obstacle, Probe},
 };
-
-use futures::future::OptionFuture;
-
-use super::{Error, Webhook, command};
-use crate::{
-    config::{WebhookConfig, fill},
+use crate::host::{
     process::{Child, Janitor, Port, Watch},
-    runtime::{Poll, lock},
+    runtime::{Poll, blocking, lock},
 };
-
-/// Enough for a JVM, or a `go run` that compiles first.
-const START_TIME: Duration = Duration::from_mins(1);
-const PROBE_TIME: Duration = Duration::from_secs(5);
-/// A daemon leaves its process group, but keeps the `TMPDIR` that only this replica has. Without /proc none is found.
-const KILL_DAEMONS: &str = r#"for _ in 1 2 3 4 5; do kill -9 $(grep -lzxF "TMPDIR=$1" /proc/[0-9]*/environ | cut -d/ -f3) || exit; done"#;
 
 pub struct Replica {
-    name: String,
-    temp_dir: PathBuf,
-    /// By placeholder.
-    values: BTreeMap<String, String>,
-    _ports: Vec<Port>,
+    pub(super) name: String,
+    index: usize,
+    pub(super) placeholders: Placeholders,
+    pub(super) log: Log,
     /// Where the tap finds it.
-    pub base: String,
+    pub base: Url,
+    pod: OnceCell<Pod>,
     child: Mutex<Option<Child>>,
     janitor: Mutex<Option<Janitor>>,
+    /// The certificates that it presented last.
+    pub(super) chain: Mutex<Chain>,
+    /// What it lacks of its Pod, which may explain why it fails.
+    shortfall: Mutex<Option<String>>,
 }
 
 impl Replica {
-    pub fn new(
+    pub(super) fn new(
         name: String,
-        entry: &WebhookConfig,
-        folder: &Path,
         index: usize,
-    ) -> Result<Self, Error> {
-        let temp_dir = folder.join(index.to_string());
-        let mut replica = Self {
+        url: Option<&str>,
+        placeholders: Placeholders,
+        log: Log,
+    ) -> io::Result<Self> {
+        let base = placeholders.reserve_and_fill(url.unwrap_or("https://127.0.0.1:{port}"))?;
+        Ok(Self {
             name,
-            temp_dir,
-            values: BTreeMap::new(),
-            _ports: Vec::new(),
-            base: String::new(),
+            index,
+            base: base.parse().map_err(io::Error::other)?,
+            placeholders,
+            log,
+            pod: OnceCell::new(),
             child: Mutex::default(),
             janitor: Mutex::default(),
-        };
-        let certs = replica.cert_dir();
-        let paths = [
-            ("certFile", certs.join("tls.crt")),
-            ("keyFile", certs.join("tls.key")),
-            ("caFile", certs.join("ca.crt")),
-            ("certDir", certs),
-            ("kubeconfig", folder.join("kubeconfig")),
-        ];
-        replica.values.extend(
-            paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())),
-        );
-        replica
-            .values
-            .extend(entry.port.map(|port| ("port".to_owned(), port.to_string())));
-        let mut ports = Vec::new();
-        for name in entry
-            .placeholders()
-            .into_iter()
-            .filter(|name| name == "port" || name.starts_with("port:"))
-        {
-            if let std::collections::btree_map::Entry::Vacant(vacant) = replica.values.entry(name) {
-                let port = Port::reserve()?;
-                vacant.insert(port.number.to_string());
-                ports.push(port);
-            }
-        }
-        let base = replica.fill(entry.url.as_deref().unwrap_or("https://127.0.0.1:{port}"));
-        Ok(Self {
-            base,
-            _ports: ports,
-            ..replica
+            chain: Mutex::default(),
+            shortfall: Mutex::default(),
         })
     }
 
-    /// Where controller-runtime looks by default, below `TMPDIR`.
-    pub fn cert_dir(&self) -> PathBuf {
-        self.temp_dir.join("k8s-webhook-server/serving-certs")
-    }
-
+    /// `text` with this replica's placeholders filled in.
     pub fn fill(&self, text: &str) -> String {
-        fill(text, |name| self.values.get(name).cloned())
+        self.placeholders.fill(text)
     }
 
     pub fn process(&self) -> Option<Watch> {
-        lock(&self.child)
-            .as_ref()
-            .map(|child| child.watch().clone())
+        let child = lock(&self.child);
+        child.as_ref().map(|child| child.watch().clone())
     }
 
     pub fn is_running(&self) -> bool {
@@ -105,117 +75,170 @@ impl Replica {
             .is_some_and(|process| process.exited().is_none())
     }
 
+    fn port(&self) -> u16 {
+        self.base.port_or_known_default().unwrap_or_default()
+    }
+
+    /// Starts it anew, waits until it answers, and puts it into the tap's rotation.
     pub async fn start(&self, webhook: &Webhook) -> Result<(), Error> {
         self.kill(webhook).await;
-        let entry = &webhook.entry;
-        let address = entry
-            .ready
-            .as_ref()
-            .map_or(self.base.clone(), |url| self.fill(url));
-        let Some(mut command) = command(
-            &webhook.root,
-            entry.command.iter().map(|word| self.fill(&word.0)),
-        ) else {
-            if !self.is_ready(webhook).await {
-                return Err(Error::NotRunning(address));
+        let probe = self.probe(webhook)?;
+        if webhook.entry.is_started() {
+            self.spawn(webhook).await?;
+            let poll = Poll::within(webhook.entry.start_time());
+            while let Err(obstacle) = self.try_out(probe.as_ref()).await {
+                self.check_patience(webhook, &poll, obstacle).await?;
             }
-            webhook.upstream.add(&self.base);
-            return Ok(());
-        };
-        // Whatever listens there would be taken for the webhook.
-        if let Some(port) = self.port().filter(|&port| !Port::is_free(port)) {
-            return Err(Error::PortTaken(port));
-        }
-        // In a CI job that runs in a Pod, clients would prefer that Pod's cluster to KUBECONFIG.
-        command
-            .env_remove("KUBERNETES_SERVICE_HOST")
-            .env_remove("KUBERNETES_SERVICE_PORT");
-        command
-            .env("KUBECONFIG", self.fill("{kubeconfig}"))
-            .env("TMPDIR", &self.temp_dir)
-            .envs(no_proxy());
-        command.envs(
-            entry
-                .env
-                .iter()
-                .map(|(name, value)| (name, self.fill(&value.0))),
-        );
-        *lock(&self.janitor) = Some(Janitor::new(KILL_DAEMONS, &[self.temp_dir.as_os_str()])?);
-        let child = Child::spawn(
-            &self.name,
-            &mut command,
-            &self.temp_dir.with_extension("log"),
-        )?;
-        let process = child.watch().clone();
-        *lock(&self.child) = Some(child);
-
-        let poll = Poll::within(START_TIME);
-        while !self.is_ready(webhook).await {
-            if let Some(exit) = process.exited() {
-                return Err(exit.into());
-            }
-            if !poll.again().await {
-                return Err(Error::NotReady {
-                    name: self.name.clone(),
-                    address,
-                    seconds: START_TIME.as_secs(),
-                    tail: process.tail(),
-                });
-            }
+            fs::write(Recipe::started_mark(&self.placeholders), "")?;
+            self.check_port_owner(webhook).await?;
+        } else if let Err(obstacle) = self.try_out(probe.as_ref()).await {
+            return Err(Error::NotRunning(self.address(), obstacle));
         }
         webhook.upstream.add(&self.base);
         Ok(())
     }
 
-    fn port(&self) -> Option<u16> {
-        reqwest::Url::parse(&self.base)
-            .ok()?
-            .port_or_known_default()
+    fn address(&self) -> String {
+        self.base.as_str().trim_end_matches('/').to_owned()
     }
 
-    /// A manager's `/readyz` may turn green before its webhook server listens, so the port is always checked too.
-    async fn is_ready(&self, webhook: &Webhook) -> bool {
-        let probes = async {
-            let addresses = reqwest::Url::parse(&self.base)
-                .ok()?
-                .socket_addrs(|| None)
-                .ok()?;
-            tokio::net::TcpStream::connect(&addresses[..]).await.ok()?;
-            if let Some(url) = &webhook.entry.ready {
-                webhook
-                    .upstream
-                    .client
-                    .get(self.fill(url))
-                    .send()
-                    .await
-                    .ok()
-                    .filter(|reply| reply.status().is_success())?;
-            }
-            Some(())
+    async fn spawn(&self, webhook: &Webhook) -> Result<(), Error> {
+        // Whatever listens there would be taken for the webhook.
+        if !Port::is_free(self.port()) {
+            return Err(Error::PortTaken(self.port()));
+        }
+        let pod = self.pod(webhook).await?;
+        launch::furnish_temp_dir(&self.placeholders, pod.map_or(&[], |pod| &pod.mounts))?;
+        let profile = lock(&webhook.profile).clone();
+        let recipe = Recipe {
+            entry: &webhook.entry,
+            profile: &profile,
+            root: &webhook.root,
+            placeholders: &self.placeholders,
+            pod,
+            api_port: webhook.granted()?.proxy.port(),
         };
-        matches!(tokio::time::timeout(PROBE_TIME, probes).await, Ok(Some(())))
+        let Launch {
+            mut command,
+            janitor,
+            shortfall,
+        } = recipe.launch().await?;
+        *lock(&self.janitor) = Some(janitor);
+        *lock(&self.shortfall) = shortfall;
+        *lock(&self.child) = Some(Child::spawn(&self.name, &mut command, &self.log.path)?);
+        Ok(())
+    }
+
+    /// Its Pod, if it has `from`. Like a real one, that outlives a restart.
+    async fn pod(&self, webhook: &Webhook) -> Result<Option<&Pod>, Error> {
+        let Some(workload) = &webhook.entry.workload else {
+            return Ok(None);
+        };
+        let (entry, grant) = (&webhook.entry, webhook.granted()?);
+        let folder = self.placeholders.volumes_dir();
+        let certificate = webhook.certificate.subscribe();
+        let prepare = || Pod::prepare(entry, workload, self.index, &folder, grant, &certificate);
+        self.pod.get_or_try_init(prepare).await.map(Some)
+    }
+
+    fn probe(&self, webhook: &Webhook) -> io::Result<Option<Probe>> {
+        let probe = match (&webhook.entry.ready, &webhook.entry.workload) {
+            (Some(url), _) => {
+                Probe::http(self.placeholders.reserve_and_fill(url)?, HeaderMap::new()).map(Some)
+            }
+            (None, Some(workload)) => Probe::of_container(workload, self.port()),
+            (None, None) => Ok(None),
+        };
+        probe.map_err(io::Error::other)
+    }
+
+    /// A manager's `/readyz` may turn green before its webhook server listens, so both are tried.
+    pub(super) async fn try_out(&self, probe: Option<&Probe>) -> Result<(), Obstacle> {
+        let chain = readiness::connect(&self.base).await?;
+        *lock(&self.chain) = chain;
+        match probe {
+            Some(probe) => probe.send().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Pauses before the next try, unless the process has ended or its time is up.
+    pub(super) async fn check_patience(
+        &self,
+        webhook: &Webhook,
+        poll: &Poll,
+        obstacle: Obstacle,
+    ) -> Result<(), Error> {
+        let owner = format!("{} {}", webhook.root.display(), self.name);
+        let error = if let Some(exit) = self.process().and_then(|process| process.exited()) {
+            Error::Ended {
+                name: self.name.clone(),
+                status: exit.status,
+                last_words: self.log.last_words(&owner),
+            }
+        } else if poll.again().await {
+            return Ok(());
+        } else {
+            Error::NotReady {
+                name: self.name.clone(),
+                address: self.address(),
+                time: webhook.entry.start_time(),
+                obstacle,
+                last_words: self.log.own_words(&owner),
+            }
+        };
+        Err(match lock(&self.shortfall).clone() {
+            Some(shortfall) => Error::WithoutMounts(Box::new(error), shortfall),
+            None => error,
+        })
+    }
+
+    /// Another process may have taken the port while this one was starting. A certificate from the
+    /// harness rules that out, and a container is no child of ours.
+    async fn check_port_owner(&self, webhook: &Webhook) -> Result<(), Error> {
+        if webhook.entry.command.is_empty() || webhook.has_issued(&lock(&self.chain)) {
+            return Ok(());
+        }
+        let (port, temp_dir) = (self.port(), self.placeholders.temp_dir());
+        match blocking(move || port_owner::stranger(port, &temp_dir)).await {
+            Some(stranger) => Err(Error::Stranger { port, stranger }),
+            None => Ok(()),
+        }
+    }
+
+    /// Asks it to end, and kills it once `grace` is over.
+    pub(super) async fn terminate(&self, webhook: &Webhook, grace: Duration) {
+        if let Some(process) = self.process().filter(|_| !grace.is_zero()) {
+            webhook.upstream.remove(&self.base);
+            if let Some(child) = &*lock(&self.child) {
+                child.signal(Signal::TERM);
+            }
+            if tokio::time::timeout(grace, process.exit()).await.is_err() {
+                tracing::warn!(server = self.name, "still running after its grace period");
+            }
+        }
+        self.kill(webhook).await;
     }
 
     /// Takes it out of the tap's rotation, as a Service would, and kills it.
     pub async fn kill(&self, webhook: &Webhook) {
         webhook.upstream.remove(&self.base);
         let killed = lock(&self.child).as_ref().map(Child::kill);
-        OptionFuture::from(killed).await;
+        if let Some(killed) = killed {
+            killed.await;
+        }
         let janitor = lock(&self.janitor).take();
-        OptionFuture::from(janitor.map(Janitor::run)).await;
+        if let Some(janitor) = janitor {
+            janitor.run().await;
+        }
     }
-}
 
-/// Go never sends loopback through a proxy, but other languages' clients do.
-pub fn no_proxy() -> [(&'static str, String); 2] {
-    let inherited = std::env::var("NO_PROXY")
-        .or_else(|_| std::env::var("no_proxy"))
-        .ok()
-        .filter(|hosts| !hosts.is_empty());
-    let hosts = inherited
-        .into_iter()
-        .chain(["127.0.0.1,localhost".to_owned()])
-        .collect::<Vec<_>>()
-        .join(",");
-    ["NO_PROXY", "no_proxy"].map(|name| (name, hosts.clone()))
+    /// Says whether it still runs, with its last lines.
+    pub(super) fn state(&self) -> Option<String> {
+        let tail = self.log.tail();
+        Some(match self.process()?.exited() {
+            Some(exit) => format!("{} ended ({}){tail}", self.name, exit.status),
+            None => format!("{} is running{tail}", self.name),
+        })
+    }
 }

@@ -3,8 +3,14 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    environment::Environment, host::runtime::lock, project::scenario::Outcome, transcript::Record,
+    environment::Environment,
+    hooks::server::{LogMark, Webhook},
+    project::scenario::Outcome,
+    transcript::Record,
 };
+
+/// A step's last lines are the ones nearest to its result.
+const MOST_LOG_LINES: usize = 20;
 
 /// Lines to add to a step's failure: above all, what the servers behind its broken calls say.
 pub fn diagnose(environment: &Environment, record: &Record) -> Vec<String> {
@@ -17,23 +23,48 @@ pub fn diagnose(environment: &Environment, record: &Record) -> Vec<String> {
     let suspects = suspect_servers(environment, record).into_iter();
     suspects
         .filter_map(|index| environment.webhooks.get(index))
-        .flat_map(crate::hooks::server::Webhook::diagnosis)
-        .map(|log| lock(&environment.log_redactor).text(&log))
+        .flat_map(Webhook::diagnosis)
         .collect()
 }
 
 /// The positions in the config's `webhooks` of the servers that may have broken the request.
 fn suspect_servers(environment: &Environment, record: &Record) -> BTreeSet<usize> {
-    let project = &environment.project;
     let calls = record.calls();
     let broken: Vec<_> = calls
         .filter(|call| call.is_broken() && !call.injected)
         .map(|call| &call.hook)
         .collect();
     // Conversion calls are not recorded, so with no call at all any server may be the cause.
-    let hooks = project.hooks.iter();
+    let hooks = environment.hooks.all().into_iter();
     hooks
         .filter(|hook| !record.has_calls() || broken.contains(&&hook.name))
-        .filter_map(|hook| hook.entry(&project.config.webhooks).ok())
+        .filter_map(|hook| environment.server_of(&hook))
         .collect()
+}
+
+/// The servers' logs from the moment at which a step began.
+pub struct StepLogs(Vec<LogMark>);
+
+impl StepLogs {
+    pub fn begin(environment: &Environment) -> Self {
+        Self(environment.webhooks.iter().map(Webhook::mark_log).collect())
+    }
+
+    /// What each server has printed since, redacted. `namespace` is the scenario's.
+    pub fn excerpts(&self, environment: &Environment, namespace: &str) -> Vec<String> {
+        // Each scenario's namespace has the run's id, so those beside this one can be left out.
+        let is_anothers = |line: &&str| line.contains(&environment.id) && !line.contains(namespace);
+        let mut excerpts = Vec::new();
+        for (server, mark) in environment.webhooks.iter().zip(&self.0) {
+            for (name, log) in server.log_since(mark) {
+                let lines: Vec<_> = log.lines().filter(|line| !is_anothers(line)).collect();
+                let last = &lines[lines.len().saturating_sub(MOST_LOG_LINES)..];
+                if !last.is_empty() {
+                    let quoted = last.join("\n  | ");
+                    excerpts.push(format!("{name} printed during this step:\n  | {quoted}"));
+                }
+            }
+        }
+        excerpts
+    }
 }

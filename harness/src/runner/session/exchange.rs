@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{grant::Grant, rights::Need};
 use crate::{
     cluster::{client::Request, isolation::Visibility},
-    environment::Environment,
+    environment::{Environment, upkeep},
     host::runtime::lock,
     k8s::object::Fields,
     project::scenario::{Action, Outcome, Verb},
@@ -62,6 +62,7 @@ impl Exchange<'_> {
         grant: Option<&Grant>,
     ) -> Result<Record, StepError> {
         let (environment, action, located) = (self.environment, self.action, self.located);
+        upkeep::catch_up(environment).await?;
         let recording = environment.tap.record(action.fault.clone());
         let start = Instant::now();
         let mut reply = if action.bypass {
@@ -74,6 +75,9 @@ impl Exchange<'_> {
             environment.api().send_as(request, Some(&identity)).await?
         };
 
+        let (duration, calls) = (start.elapsed(), recording.finish());
+        upkeep::check_answer(environment, reply.message(), &calls).await?;
+        upkeep::unroute(environment, &mut reply.body);
         if action.verb == Verb::Connect {
             request::pod_request::count_as_allowed_if_admitted(&mut reply);
         }
@@ -85,10 +89,10 @@ impl Exchange<'_> {
             warnings: reply.warnings,
             sent,
             is_tapped: environment.isolation.visibility() == Visibility::Full,
-            duration: start.elapsed(),
+            duration,
             ..Record::default()
         };
-        record.conclude(reply.code, reply.body, recording.finish());
+        record.conclude(reply.code, reply.body, calls);
         Ok(record)
     }
 

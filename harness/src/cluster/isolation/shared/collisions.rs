@@ -16,7 +16,7 @@ pub async fn check(api: &Api, project: &Project) -> Result<(), Error> {
         )));
     }
     for entry in &project.config.webhooks {
-        let is_started = !entry.command.is_empty() || entry.in_process;
+        let is_started = entry.has_account();
         if is_started && entry.service_account.is_none() {
             let cause = "a webhook would run with an admin's rights; give it a `serviceAccount`";
             return Err(Error::Conflict(cause.into()));

@@ -1,0 +1,162 @@
+//! A server's way to the API server. It passes everything on as it is, but for the writes of
+//! registrations and CRDs, whose hooks it routes through the tap.
+
+mod routed_write;
+
+use std::{
+    io,
+    net::Ipv4Addr,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use kube::client::Body;
+use serde_json::{Value, json};
+
+use self::routed_write::Target;
+use super::tap::{BoxError, Served, end_to_end, serve};
+use crate::{
+    cluster::client::{Api, JSON},
+    host::{
+        pki::Authority,
+        runtime::{fingerprint, lock},
+    },
+};
+
+/// The API server refuses a request at 3 MiB, and is left to say so itself.
+const LARGEST_REQUEST: usize = 32 << 20;
+
+/// Decides what becomes of the registrations and CRDs that one server writes.
+pub trait Registrar: Send + Sync {
+    /// Says why the server may not change or delete this object, if it may not.
+    fn permit(&self, stored: &Value) -> Result<(), String>;
+
+    /// Makes an object fit to be stored, or says why it cannot be.
+    fn adapt(&self, object: &mut Value) -> Result<(), String>;
+
+    /// Learns of a write that has succeeded.
+    fn note_stored(&self, object: &Value);
+
+    /// Learns that this object, or some of this list, has been deleted.
+    fn note_deleted(&self, object: &Value);
+}
+
+/// The proxy of one server. It ends when this is dropped.
+pub struct Proxy {
+    served: Served,
+    relay: Arc<Relay>,
+}
+
+struct Relay {
+    /// This client has no credentials, so each request has only the rights that it brings.
+    anonymous: kube::Client,
+    admin: Api,
+    /// The digest of the only `Authorization` header that is passed on.
+    credentials: String,
+    registrar: Box<dyn Registrar>,
+    last_write: Mutex<Instant>,
+}
+
+impl Proxy {
+    /// Opens a port on loopback for the holder of `token`.
+    pub fn open(
+        anonymous: kube::Client,
+        admin: Api,
+        token: &str,
+        registrar: Box<dyn Registrar>,
+        authority: &Authority,
+    ) -> io::Result<Self> {
+        let relay = Arc::new(Relay {
+            anonymous,
+            admin,
+            credentials: fingerprint(format!("Bearer {token}")),
+            registrar,
+            last_write: Mutex::new(Instant::now()),
+        });
+        let identity = authority.server([]).map_err(io::Error::other)?;
+        let tls = identity.acceptor().map_err(io::Error::other)?;
+        let shared = relay.clone();
+        let service = hyper::service::service_fn(move |request| shared.clone().handle(request));
+        let served = serve(Ipv4Addr::LOCALHOST.into(), Some(tls), service)?;
+        Ok(Self { served, relay })
+    }
+
+    pub fn port(&self) -> u16 {
+        self.served.port
+    }
+
+    /// How long the server has not written anything, apart from the renewals of its Leases.
+    pub fn quiet_time(&self) -> Duration {
+        lock(&self.relay.last_write).elapsed()
+    }
+}
+
+impl Relay {
+    /// Answers one request of the server. An error cuts its connection.
+    async fn handle(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Body>, BoxError> {
+        let (mut head, body) = request.into_parts();
+        // On a cluster behind a VPN, an open relay would let this machine's other users in.
+        let credentials = head.headers.get(header::AUTHORIZATION);
+        if credentials.is_none_or(|sent| fingerprint(sent) != self.credentials) {
+            let message = "admitkit passes on only the requests that have the webhook's own token";
+            return Ok(refusal(StatusCode::UNAUTHORIZED, message));
+        }
+        head.headers = end_to_end(head.headers);
+        let body = Limited::new(body, LARGEST_REQUEST)
+            .collect()
+            .await?
+            .to_bytes();
+        let request = Request::from_parts(head, body);
+
+        let is_lease = request
+            .uri()
+            .path()
+            .starts_with("/apis/coordination.k8s.io/");
+        let is_write = request.method() != Method::GET && !is_lease;
+        let response = match Target::of(&request) {
+            Some(target) => routed_write::perform(&self, &target, request).await,
+            None => self.pass(request).await,
+        };
+        if is_write {
+            *lock(&self.last_write) = Instant::now();
+        }
+        response
+    }
+
+    /// Sends a request as it is. The answer's body streams, as a watch needs.
+    async fn pass(&self, request: Request<Bytes>) -> Result<Response<Body>, BoxError> {
+        let mut response = self.anonymous.send(request.map(Body::from)).await?;
+        for name in [header::CONNECTION, header::TRANSFER_ENCODING] {
+            response.headers_mut().remove(name);
+        }
+        Ok(response)
+    }
+}
+
+fn json_response(status: StatusCode, body: &Value) -> Response<Body> {
+    let mut response = Response::new(Body::from(body.to_string().into_bytes()));
+    *response.status_mut() = status;
+    let media = header::HeaderValue::from_static(JSON);
+    response.headers_mut().insert(header::CONTENT_TYPE, media);
+    response
+}
+
+/// A refusal in the API server's own form, which clients know how to show.
+fn refusal(status: StatusCode, message: &str) -> Response<Body> {
+    let body = json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "status": "Failure",
+        "reason": status.canonical_reason(),
+        "code": status.as_u16(),
+        "message": message,
+    });
+    json_response(status, &body)
+}
