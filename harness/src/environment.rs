@@ -105,7 +105,12 @@ impl Error {
     }
 
     fn is_failed_request(&self) -> bool {
-        matches!(self, Self::Api(_) | Self::Install(install::Error::Api(_)) | Self::Guard(guard::Error::Api(_)))
+        matches!(
+            self,
+            Self::Api(_)
+                | Self::Install(install::Error::Api(_))
+                | Self::Guard(guard::Error::Api(_))
+        )
     }
 }
 
@@ -265,7 +270,9 @@ impl Environment {
     }
 
     fn has_graceful_server(&self) -> bool {
-        self.webhooks.iter().any(|server| server.entry.grace_seconds > 0)
+        self.webhooks
+            .iter()
+            .any(|server| server.entry.grace_seconds > 0)
     }
 
     async fn stop_servers(&self) {
@@ -301,7 +308,8 @@ impl Environment {
 impl Drop for Environment {
     /// Processes and folders go by themselves, but a shared cluster or a container has to be asked.
     fn drop(&mut self) {
-        let goes_by_itself = self.cluster.is_ours && !self.cluster.is_complete() && !self.has_graceful_server();
+        let goes_by_itself =
+            self.cluster.is_ours && !self.cluster.is_complete() && !self.has_graceful_server();
         if self.stopped.initialized() || goes_by_itself {
             return;
         }

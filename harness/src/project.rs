@@ -18,7 +18,10 @@ use self::{
     scenario::Scenario,
     source::Problems,
 };
-use crate::k8s::{object::Fields, registration::{Hook, Phase}};
+use crate::k8s::{
+    object::Fields,
+    registration::{Hook, Phase},
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Project {
@@ -104,10 +107,16 @@ impl Project {
     /// Whether some server is left to register its hooks itself, so that their names are not known.
     pub fn has_self_registering_server(&self) -> bool {
         let entries = &self.config.webhooks;
-        let mut registrations = self.manifests.objects().filter(|object| object.is_registration());
+        let mut registrations = self
+            .manifests
+            .objects()
+            .filter(|object| object.is_registration());
         let has_empty = registrations.any(|object| object.items("/webhooks").is_empty());
         entries.iter().enumerate().any(|(index, entry)| {
-            let mut admission = self.hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
+            let mut admission = self
+                .hooks
+                .iter()
+                .filter(|hook| hook.phase != Phase::Conversion);
             let has_hooks = admission.any(|hook| hook.entry(entries) == Ok(index));
             entry.has_account() && (has_empty || !has_hooks)
         })
@@ -115,8 +124,14 @@ impl Project {
 
     /// Whether some server is likely to read and change its registrations.
     pub fn has_self_managing_server(&self) -> bool {
-        let mut admission = self.hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
-        self.config.webhooks.iter().any(|entry| entry.from.is_some())
+        let mut admission = self
+            .hooks
+            .iter()
+            .filter(|hook| hook.phase != Phase::Conversion);
+        self.config
+            .webhooks
+            .iter()
+            .any(|entry| entry.from.is_some())
             || admission.any(|hook| hook.rules.is_empty())
     }
 

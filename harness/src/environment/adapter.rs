@@ -74,12 +74,20 @@ impl Adapter {
 
     /// The entry of `webhooks` that stands behind a hook. A hook that a server registers is its
     /// own, unless the manifests declare it or an entry's `service` names it.
-    pub fn server_of(&self, hook: &Declared<Hook>, writer: Option<usize>) -> Result<usize, Problem> {
+    pub fn server_of(
+        &self,
+        hook: &Declared<Hook>,
+        writer: Option<usize>,
+    ) -> Result<usize, Problem> {
         let entries = &self.project.config.webhooks;
         let Some(author) = self.guard.author(hook.phase, &hook.owner).or(writer) else {
             return hook.entry(entries);
         };
-        let is_declared = self.project.hooks.iter().any(|known| known.name == hook.name);
+        let is_declared = self
+            .project
+            .hooks
+            .iter()
+            .any(|known| known.name == hook.name);
         match hook.entry(entries) {
             Ok(index) if is_declared || !entries[index].service.0.is_empty() => Ok(index),
             _ => Ok(author),

@@ -8,10 +8,7 @@ use crate::{
         Cluster, Route,
         barriers::{Beacon, Markers, registrations},
     },
-    hooks::{
-        routing::Router,
-        tap::Tap,
-    },
+    hooks::{routing::Router, tap::Tap},
     host::{pki::Authority, runtime::Poll},
     k8s::object::VALIDATING,
     project::{Project, config::WebhookConfig},
@@ -50,7 +47,11 @@ impl Entrance<'_> {
             router.use_service();
             self.markers.write(router.service()).await?;
             let candidate = std::slice::from_ref(&router);
-            if self.first_reached(candidate, "service", SERVICE_TIME).await?.is_none() {
+            if self
+                .first_reached(candidate, "service", SERVICE_TIME)
+                .await?
+                .is_none()
+            {
                 tracing::debug!("the API server does not follow an ExternalName Service");
                 router.use_urls();
             }
@@ -93,7 +94,9 @@ impl Entrance<'_> {
             return Ok(None);
         }
         let markers = self.markers;
-        let names: Vec<_> = (0..candidates.len()).map(|index| format!("{label}-{index}")).collect();
+        let names: Vec<_> = (0..candidates.len())
+            .map(|index| format!("{label}-{index}"))
+            .collect();
         let hooks: Vec<_> = std::iter::zip(&names, candidates)
             .map(|(name, candidate)| registrations::marker_hook(markers, name, candidate))
             .collect();
@@ -104,7 +107,8 @@ impl Entrance<'_> {
         loop {
             let probe = markers.probe(&markers.name, Markers::FIRST_NUMBER);
             markers.api.send(probe).await?;
-            let reached = std::iter::zip(&names, candidates).position(|(name, one)| one.has_seen(name));
+            let reached =
+                std::iter::zip(&names, candidates).position(|(name, one)| one.has_seen(name));
             if reached.is_some() || !poll.again().await {
                 return Ok(reached);
             }

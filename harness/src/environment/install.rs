@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    crds,
-    identity,
+    crds, identity,
     plan::{Item, Plan, generated},
     store::Store,
     write_guard::{self, Guarded},

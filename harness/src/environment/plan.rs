@@ -155,8 +155,14 @@ impl<'a> Plan<'a> {
             };
             for value in workload.objects(entry.replicas()) {
                 // Two entries may stand for two containers of one Pod.
-                let mut known = self.workloads.iter().chain(&self.fixtures).map(|item| &item.value);
-                if !known.any(|old| old.title() == value.title() && old.namespace() == value.namespace()) {
+                let mut known = self
+                    .workloads
+                    .iter()
+                    .chain(&self.fixtures)
+                    .map(|item| &item.value);
+                if !known
+                    .any(|old| old.title() == value.title() && old.namespace() == value.namespace())
+                {
                     let place = workload.place.clone();
                     self.workloads.push(Item::Owned(Document { value, place }));
                 }

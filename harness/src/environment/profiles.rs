@@ -7,7 +7,10 @@ use super::{Environment, Error};
 /// The name of the profile that the servers run with. They keep it while this is held.
 pub type ProfileTurn<'a> = RwLockReadGuard<'a, Option<String>>;
 
-pub async fn enter<'a>(environment: &'a Environment, wanted: Option<&str>) -> Result<ProfileTurn<'a>, Error> {
+pub async fn enter<'a>(
+    environment: &'a Environment,
+    wanted: Option<&str>,
+) -> Result<ProfileTurn<'a>, Error> {
     let current = environment.profile.read().await;
     if current.as_deref() == wanted {
         return Ok(current);

@@ -35,7 +35,9 @@ impl Ledger {
     }
 
     pub fn has_crds(&self) -> bool {
-        self.generations.keys().any(|(phase, _)| *phase == Phase::Conversion)
+        self.generations
+            .keys()
+            .any(|(phase, _)| *phase == Phase::Conversion)
     }
 
     /// Reconcilers write the same again and again, which does not count.
@@ -81,7 +83,9 @@ impl Registrar for ServerRegistrar {
         let (adapter, place) = (&self.adapter, Place::named(object.title()));
         let hooks = adapter.meant_hooks(object, &place);
         // Like a step's, a server's object keeps its name, by which the server will look for it.
-        let confined = adapter.isolation.confine(object, Origin::Step, &place, &self.discovery);
+        let confined = adapter
+            .isolation
+            .confine(object, Origin::Step, &place, &self.discovery);
         if let Err(error) = confined {
             return self.refuse(error.to_string());
         }
@@ -97,7 +101,9 @@ impl Registrar for ServerRegistrar {
         else {
             return;
         };
-        self.adapter.guard.note_stored(object, Some(self.server), router);
+        self.adapter
+            .guard
+            .note_stored(object, Some(self.server), router);
         let generation = object["metadata"]["generation"].as_i64();
         lock(&self.ledger).note(self.server, (phase, object.name().to_owned()), generation);
     }

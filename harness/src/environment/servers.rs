@@ -53,7 +53,9 @@ pub fn prepare(
         let declared = project.hooks.iter();
         let own = declared.filter(|hook| hook.entry(&config.webhooks) == Ok(index));
         let hooks: Vec<_> = own.map(|hook| hook.item.clone()).collect();
-        servers.push(Webhook::new(config, index, &hooks, folder, authority, &redact)?);
+        servers.push(Webhook::new(
+            config, index, &hooks, folder, authority, &redact,
+        )?);
     }
     Ok(servers)
 }
@@ -88,7 +90,11 @@ pub async fn grant(
 }
 
 /// Opens a server's proxy, and gives the access that leads through it.
-async fn grant_one(environment: &Environment, index: usize, account: &Account) -> Result<Access, Error> {
+async fn grant_one(
+    environment: &Environment,
+    index: usize,
+    account: &Account,
+) -> Result<Access, Error> {
     let (cluster, authority) = (&environment.cluster, &environment.authority);
     let token = account.token(&cluster.api).await?;
     let redactor = environment.log_redactor.clone();
@@ -145,7 +151,11 @@ async fn start_one(environment: &Environment, index: usize) -> Result<(), Error>
 }
 
 /// A server's hooks, or what it has yet to register. It has answered since `answered`.
-fn complete_hooks(environment: &Environment, index: usize, answered: Instant) -> Result<Vec<Hook>, String> {
+fn complete_hooks(
+    environment: &Environment,
+    index: usize,
+    answered: Instant,
+) -> Result<Vec<Hook>, String> {
     let adapter = &environment.adapter;
     if adapter.guard.check_refusals().is_err() {
         return Ok(Vec::new());
@@ -160,7 +170,10 @@ fn complete_hooks(environment: &Environment, index: usize, answered: Instant) ->
         return Err("no hook leads to it, and it has registered none".into());
     }
     if let (Some(hook), []) = (idle.first(), &active[..]) {
-        return Err(format!("none of its hooks, such as {}, has a rule", hook.name));
+        return Err(format!(
+            "none of its hooks, such as {}, has a rule",
+            hook.name
+        ));
     }
     let last_change = lock(&environment.ledger).since_last_change(index);
     if last_change.is_some_and(|time| time < BURST_TIME) {
@@ -171,7 +184,10 @@ fn complete_hooks(environment: &Environment, index: usize, answered: Instant) ->
     if let Some(hook) = idle.first().filter(|_| can_register && quiet < RULES_TIME) {
         return Err(format!("{} has no rule yet", hook.name));
     }
-    if last_change.is_some() && adapter.guard.has_empty_registration(index) && quiet < EMPTY_REGISTRATION_TIME {
+    if last_change.is_some()
+        && adapter.guard.has_empty_registration(index)
+        && quiet < EMPTY_REGISTRATION_TIME
+    {
         return Err("one of its registrations has no hook yet".into());
     }
     Ok(hooks)

@@ -17,7 +17,12 @@ use super::{
     write_guard::{Guarded, Treatment},
 };
 use crate::{
-    cluster::{Cluster, barriers::{Markers, registrations}, catalog::Catalog, isolation},
+    cluster::{
+        Cluster,
+        barriers::{Markers, registrations},
+        catalog::Catalog,
+        isolation,
+    },
     hooks::{guard::Guard, registry::Registry, tap::Tap},
     host::{
         pki::{self, Authority},
@@ -73,7 +78,11 @@ async fn launch(project: &Arc<Project>, plan: &Plan<'_>) -> Result<Environment, 
     let adapter = Arc::new(Adapter {
         project: project.clone(),
         isolation: isolation.clone(),
-        guard: Guard::new(hooks.clone(), project.manifests.objects(), isolation.name_suffix()),
+        guard: Guard::new(
+            hooks.clone(),
+            project.manifests.objects(),
+            isolation.name_suffix(),
+        ),
         upstreams: webhooks.iter().map(|one| one.upstream.clone()).collect(),
         router: OnceLock::new(),
     });
@@ -158,18 +167,29 @@ async fn install(
 }
 
 /// Stores the manifests that were left out, and whose kinds the servers have defined since.
-async fn store_late_kinds(environment: &Environment, installer: &Installer<'_>) -> Result<(), Error> {
+async fn store_late_kinds(
+    environment: &Environment,
+    installer: &Installer<'_>,
+) -> Result<(), Error> {
     let titles = lock(&environment.left_out).clone();
     if titles.is_empty() || !lock(&environment.ledger).has_crds() {
         return Ok(());
     }
     let mut late = installer.plan.fixtures.clone();
     late.retain(|fixture| titles.contains(&fixture.value.title()));
-    let are_all_served = || late.iter().all(|one| environment.discovery().of(&one.value).is_ok());
+    let are_all_served = || {
+        late.iter()
+            .all(|one| environment.discovery().of(&one.value).is_ok())
+    };
     upkeep::await_kinds(environment, are_all_served).await?;
 
     lock(&environment.left_out).retain(|title| late.iter().all(|one| one.value.title() != *title));
-    if installer.store.put_all(&late).await?.contains(&Stored::Made) {
+    if installer
+        .store
+        .put_all(&late)
+        .await?
+        .contains(&Stored::Made)
+    {
         upkeep::await_quiet(environment).await;
     }
     Ok(())

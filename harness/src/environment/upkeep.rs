@@ -31,8 +31,9 @@ pub async fn catch_up(environment: &Environment) -> Result<(), Error> {
     // A step must not overtake the proof that another step has begun.
     let _turn = environment.catching_up.lock().await;
     let unproven = std::mem::take(&mut lock(&environment.ledger).unproven);
-    let (crds, others): (Vec<_>, Vec<_>) =
-        unproven.into_iter().partition(|(phase, _)| *phase == Phase::Conversion);
+    let (crds, others): (Vec<_>, Vec<_>) = unproven
+        .into_iter()
+        .partition(|(phase, _)| *phase == Phase::Conversion);
     if !others.is_empty() {
         registrations::prove(&environment.markers).await?;
     }
@@ -49,11 +50,19 @@ pub async fn catch_up(environment: &Environment) -> Result<(), Error> {
         };
         barriers::settle(&environment.markers, write).await?;
     }
-    Ok(environment.adapter.guard.check(environment.api(), router).await?)
+    Ok(environment
+        .adapter
+        .guard
+        .check(environment.api(), router)
+        .await?)
 }
 
 /// Comes after each request of a scenario, with the API server's message and the tap's calls.
-pub async fn check_answer(environment: &Environment, message: &str, calls: &[Call]) -> Result<(), Error> {
+pub async fn check_answer(
+    environment: &Environment,
+    message: &str,
+    calls: &[Call],
+) -> Result<(), Error> {
     let (guard, Some(router)) = (&environment.adapter.guard, environment.adapter.router.get())
     else {
         return Ok(());
@@ -91,11 +100,16 @@ pub async fn adopt(environment: &Environment, write: Write<'_>) -> Result<(), Er
     };
     let mut routed = stored.clone();
     let hooks = adapter.meant_hooks(&mut routed, &Place::default());
-    adapter.route(&mut routed, &hooks, None).map_err(install::Error::from)?;
+    adapter
+        .route(&mut routed, &hooks, None)
+        .map_err(install::Error::from)?;
     if routed != stored {
         // A patch does not mind that the API server is writing a CRD's status meanwhile.
         let patch = json_patch::diff(&stored, &routed);
-        environment.api().call(Request::json_patch(path, &patch)).await?;
+        environment
+            .api()
+            .call(Request::json_patch(path, &patch))
+            .await?;
     }
     adapter.guard.note_stored(&routed, None, router);
     Ok(())
@@ -109,7 +123,10 @@ pub fn unroute(environment: &Environment, answer: &mut Value) {
 }
 
 /// Waits until `is_known`, which looks at discovery, or until no server is about to add a kind.
-pub async fn await_kinds(environment: &Environment, is_known: impl Fn() -> bool) -> Result<(), Error> {
+pub async fn await_kinds(
+    environment: &Environment,
+    is_known: impl Fn() -> bool,
+) -> Result<(), Error> {
     let (start, poll) = (Instant::now(), Poll::within(REACTION_TIME));
     environment.markers.catalog.refresh().await?;
     while !is_known() && !are_servers_quiet(environment, start) && poll.again().await {
@@ -126,6 +143,9 @@ pub async fn await_quiet(environment: &Environment) {
 }
 
 fn are_servers_quiet(environment: &Environment, since: Instant) -> bool {
-    let mut quiet_times = environment.webhooks.iter().filter_map(|server| server.quiet_time());
+    let mut quiet_times = environment
+        .webhooks
+        .iter()
+        .filter_map(|server| server.quiet_time());
     quiet_times.all(|quiet| quiet.min(since.elapsed()) >= QUIET_TIME)
 }

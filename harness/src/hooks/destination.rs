@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
 use base64::{Engine, engine::general_purpose::STANDARD};
+use regex::Regex;
 use reqwest::Url;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
@@ -78,7 +78,12 @@ impl Destination {
         match (&self.service, &self.url) {
             (Some(service), None) => service.is_valid(),
             (None, Some(url)) => Url::parse(url).is_ok_and(|url| {
-                let extras = [url.query(), url.fragment(), url.password(), Some(url.username())];
+                let extras = [
+                    url.query(),
+                    url.fragment(),
+                    url.password(),
+                    Some(url.username()),
+                ];
                 url.scheme() == "https" && extras.into_iter().flatten().all(str::is_empty)
             }),
             _ => false,
@@ -149,7 +154,11 @@ mod tests {
         let invalid = ["a", "/A", "/a_b", "/a//b", "/-a"].map(|path| (path, false));
         for (path, is_valid) in valid.into_iter().chain(invalid) {
             let service = json!({"namespace": "n", "name": "s", "path": path});
-            assert_eq!(destination(json!({"service": service})).is_valid(), is_valid, "{path}");
+            assert_eq!(
+                destination(json!({"service": service})).is_valid(),
+                is_valid,
+                "{path}"
+            );
         }
     }
 

@@ -34,7 +34,8 @@ const BLAMES: [&str; 2] = [
     "admission webhook \"",
     "Internal error occurred: failed calling webhook \"",
 ];
-const REMEDY: &str = "a server must write it through the kubeconfig or the Pod that admitkit gives it";
+const REMEDY: &str =
+    "a server must write it through the kubeconfig or the Pod that admitkit gives it";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -46,7 +47,9 @@ pub(crate) enum Error {
         owner: String,
         cause: &'static str,
     },
-    #[error("the API server refused the tap's certificate, so a caBundle was overwritten; {REMEDY}")]
+    #[error(
+        "the API server refused the tap's certificate, so a caBundle was overwritten; {REMEDY}"
+    )]
     Distrusted,
     #[error("the API server's answer names {0}, but the tap saw no such call: {1}")]
     Unseen(String, String),
@@ -77,7 +80,10 @@ pub(crate) struct Guard {
 }
 
 fn collection(phase: Phase) -> String {
-    format!("/apis/{ADMISSION_GROUP}/v1/{}", built_in_plural(phase.owner_kind()))
+    format!(
+        "/apis/{ADMISSION_GROUP}/v1/{}",
+        built_in_plural(phase.owner_kind())
+    )
 }
 
 /// The phase of the hooks that objects of this kind can declare.
@@ -164,10 +170,11 @@ impl Guard {
         let known = self.registry.all();
         let declared = hooks.into_iter().map(|mut hook| {
             // The condition that keeps a hook to this run's requests is not its author's.
-            hook.match_conditions.retain(|condition| !condition.name.starts_with("admitkit/"));
-            let earlier = known.iter().find(|old| {
-                old.phase == phase && old.owner == hook.owner && old.name == hook.name
-            });
+            hook.match_conditions
+                .retain(|condition| !condition.name.starts_with("admitkit/"));
+            let earlier = known
+                .iter()
+                .find(|old| old.phase == phase && old.owner == hook.owner && old.name == hook.name);
             Declared {
                 place: earlier.map_or_else(|| Place::named(meant.title()), |old| old.place.clone()),
                 item: hook,
@@ -178,7 +185,8 @@ impl Guard {
 
     pub fn note_deleted(&self, phase: Phase, name: &str) {
         lock(&self.owners).remove(&(phase, name.to_owned()));
-        self.registry.replace(phase, self.written_name(name), Vec::new());
+        self.registry
+            .replace(phase, self.written_name(name), Vec::new());
     }
 
     /// Fails the run at the next check, since a server would go on without what it wanted to write.
@@ -212,7 +220,9 @@ impl Guard {
         let mut keys: Vec<_> = lock(&self.owners).keys().cloned().collect();
         // A conversion that fails is never ignored, and CRDs are large.
         keys.retain(|(phase, _)| *phase != Phase::Conversion);
-        let checks = keys.iter().map(|(phase, name)| self.verify_one(*phase, name, api, router));
+        let checks = keys
+            .iter()
+            .map(|(phase, name)| self.verify_one(*phase, name, api, router));
         let result = try_join_all(checks.collect::<Vec<_>>()).await;
         if result.is_err() {
             // The steps beside this one must fail too.
@@ -225,7 +235,13 @@ impl Guard {
         Ok(())
     }
 
-    async fn verify_one(&self, phase: Phase, name: &str, api: &Api, router: &Router) -> Result<(), Error> {
+    async fn verify_one(
+        &self,
+        phase: Phase,
+        name: &str,
+        api: &Api,
+        router: &Router,
+    ) -> Result<(), Error> {
         let path = format!("{}/{}", collection(phase), encode(name));
         let Some(stored) = api.find(&path).await? else {
             self.note_deleted(phase, name);
@@ -278,11 +294,21 @@ mod tests {
         let guard = Guard::new(registry, [&registration].into_iter(), String::new());
         for (message, is_escape) in [
             (r#"admission webhook "ours" denied the request: no"#, true),
-            (r#"Internal error occurred: failed calling webhook "ours": refused"#, true),
-            (r#"admission webhook "theirs" denied the request: no"#, false),
+            (
+                r#"Internal error occurred: failed calling webhook "ours": refused"#,
+                true,
+            ),
+            (
+                r#"admission webhook "theirs" denied the request: no"#,
+                false,
+            ),
             (r#"a policy quotes admission webhook "ours""#, false),
         ] {
-            assert_eq!(guard.check_answer(message, &[]).is_err(), is_escape, "{message}");
+            assert_eq!(
+                guard.check_answer(message, &[]).is_err(),
+                is_escape,
+                "{message}"
+            );
         }
     }
 }

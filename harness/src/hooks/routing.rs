@@ -231,7 +231,8 @@ mod tests {
                 host: "127.0.0.1".into(),
             };
             Self {
-                router: Router::open(&Tap::new(), &route, &Authority::new().unwrap(), "run").unwrap(),
+                router: Router::open(&Tap::new(), &route, &Authority::new().unwrap(), "run")
+                    .unwrap(),
                 upstream: Arc::new(Upstream::new(None)),
             }
         }

@@ -142,7 +142,9 @@ impl Tap {
         authority: &Authority,
     ) -> io::Result<Listener> {
         let host = route.host.clone();
-        let identity = authority.server([alias, host.clone()]).map_err(io::Error::other)?;
+        let identity = authority
+            .server([alias, host.clone()])
+            .map_err(io::Error::other)?;
         let tls = identity.acceptor().map_err(io::Error::other)?;
         let tap = Arc::downgrade(self);
         let service = hyper::service::service_fn(move |request| Self::handle(tap.clone(), request));

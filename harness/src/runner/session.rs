@@ -25,8 +25,8 @@ use std::{
 
 use serde_json::Value;
 
-use self::{bindings::Bindings, cache::WatchCache, exchange::Exchange, journal::Journal};
 pub(super) use self::diagnosis::StepLogs;
+use self::{bindings::Bindings, cache::WatchCache, exchange::Exchange, journal::Journal};
 use super::{Located, StepError, locate::locate, request::pod_request};
 use crate::{
     cluster::barriers::Write,

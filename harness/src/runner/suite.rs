@@ -124,7 +124,10 @@ impl Suite {
         // Each change of profile restarts the servers, so each profile's scenarios go together.
         let mut by_profile: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for scenario in scenarios {
-            by_profile.entry(&scenario.profile).or_default().push(scenario);
+            by_profile
+                .entry(&scenario.profile)
+                .or_default()
+                .push(scenario);
         }
         for scenarios in by_profile.into_values() {
             self.check_group(scenarios, observer).await?;
@@ -132,7 +135,11 @@ impl Suite {
         upkeep::verify_hooks(&self.environment).await
     }
 
-    async fn check_group(&self, scenarios: Vec<&Scenario>, observer: &impl Observer) -> Result<(), Error> {
+    async fn check_group(
+        &self,
+        scenarios: Vec<&Scenario>,
+        observer: &impl Observer,
+    ) -> Result<(), Error> {
         // Those that run alone go first, while there is nothing to clear away for them.
         let (alone, together): (Vec<_>, Vec<_>) = scenarios
             .into_iter()

@@ -14,6 +14,7 @@ mod mistakes;
 mod project;
 mod reports;
 mod seeds;
+mod servers;
 mod shared;
 mod snapshots;
 mod watch;

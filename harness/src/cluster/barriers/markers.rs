@@ -6,9 +6,7 @@ use std::{
 };
 
 use k8s_openapi::{
-    api::{
-        core::v1::{ConfigMap, Namespace},
-    },
+    api::core::v1::{ConfigMap, Namespace},
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 use serde::Serialize;

@@ -54,17 +54,20 @@ impl Check for CertReload {
             let Some(replica) = webhook.replicas.first() else {
                 continue;
             };
-            if webhook.entry.url.is_some() || served(&replica.base).await.is_none() {
+            if webhook.entry.url.is_some()
+                || !webhook.serves_issued_certificate()
+                || served(replica.base.as_str()).await.is_none()
+            {
                 continue;
             }
             lab.count();
             let new = webhook.rotate_certificate(&environment.authority)?;
             let poll = Poll::within(RELOAD_TIME);
-            let mut last = served(&replica.base).await;
+            let mut last = served(replica.base.as_str()).await;
             while last.as_ref() != Some(&new) && poll.again().await {
-                last = served(&replica.base).await;
+                last = served(replica.base.as_str()).await;
             }
-            let program = &webhook.entry.command[0].0;
+            let program = webhook.title();
             let then = format!("{RELOAD_TIME:?} after the certificate was replaced");
             match last {
                 Some(certificate) if certificate == new => {}

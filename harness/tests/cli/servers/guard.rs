@@ -1,0 +1,68 @@
+//! A hook that escapes the tap fails the run, although it fails open.
+
+use serde_json::json;
+
+use super::{CREATE, hook, registration, with_server};
+
+const DENY_ALL: &str = "serve(lambda *_: deny('no'))";
+
+#[test]
+fn a_registration_that_is_changed_past_the_proxy_fails_the_run() {
+    for (field, value, cause) in [
+        ("caBundle", "b3du", "its caBundle has been overwritten"),
+        ("service/path", "/own", "its clientConfig has been replaced"),
+    ] {
+        let path = format!("/webhooks/0/clientConfig/{field}");
+        let patch = json!([{"op": "replace", "path": path, "value": value}]).to_string();
+        let command = [
+            "kubectl",
+            "patch",
+            "validatingwebhookconfiguration/hook",
+            "--type=json",
+        ];
+        let command = [&command[..], &["--patch", &patch]].concat();
+        let step = json!({"run": command});
+        with_server(DENY_ALL, &registration("hook", &hook()))
+            .scenario("a", &format!("steps: [{step}, {{create: {CREATE}}}]"))
+            .run(&["test", "--update"])
+            .exits(3)
+            .says("hook.example.com in ValidatingWebhookConfiguration/hook no longer leads")
+            .says(cause);
+    }
+}
+
+#[test]
+fn a_server_that_no_rule_leads_to_fails_the_run() {
+    let mut idle = hook();
+    idle["rules"] = json!([]);
+    let other = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}});
+    for (manifest, cause) in [
+        (
+            registration("hook", &idle),
+            "none of its hooks, such as hook.example.com, has a rule",
+        ),
+        (other, "no hook leads to it, and it has registered none"),
+    ] {
+        with_server(DENY_ALL, &manifest)
+            .configure("    startSeconds: 8")
+            .scenario("a", &format!("steps: [{{create: {CREATE}}}]"))
+            .run(&["test", "--update"])
+            .exits(3)
+            .says(cause);
+    }
+}
+
+#[test]
+fn a_hook_that_registers_itself_and_crashes_does_not_pass() {
+    let script = format!(
+        "api('POST', REGISTRATIONS, {})\nserve(None)",
+        registration("own", &hook())
+    );
+    let other = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}});
+    with_server(&script, &other)
+        .scenario("a", &format!("steps: [{{create: {CREATE}}}]"))
+        .run(&["test", "--update"])
+        .exits(1)
+        .says("hook.example.com broke")
+        .says("'NoneType' object is not callable");
+}
