@@ -5,6 +5,7 @@
 //! Nothing here does I/O.
 
 pub(crate) mod call;
+mod content;
 pub(crate) mod decision;
 pub(crate) mod diff;
 mod expectation;

@@ -55,7 +55,7 @@ impl Exit {
 /// Prints the mistakes, so that `?` ends a command with its reasons.
 impl From<Problems> for Exit {
     fn from(problems: Problems) -> Self {
-        complain(problems);
+        problems.paragraphs().iter().for_each(complain);
         Self::BadInput
     }
 }

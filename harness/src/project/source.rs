@@ -16,8 +16,8 @@ mod yaml;
 
 pub(crate) use self::{
     files::{
-        Document, LARGEST_FILE, all_files_in, bounded, files_in, is_data_file, parse, read,
-        read_all, read_own, shown,
+        Document, LARGEST_FILE, all_files_in, bounded, files_in, is_data_file, parse, parse_own,
+        read, read_all, read_own, shown,
     },
     place::Place,
     problem::{Problem, Problems},

@@ -2,17 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use super::{
-    Record, Redactor,
+    Record, Redactor, content,
     reason::{Reason, reasons},
     render,
 };
-use crate::{
-    k8s::{containment::first_difference, object::Fields},
-    project::scenario::{Expect, Outcome},
-};
+use crate::project::scenario::{Expect, Outcome};
 
 /// The API server's words for an unknown field, a value of the wrong type, and a JSON Patch that
 /// does not apply.
@@ -71,7 +66,7 @@ impl Check<'_> {
             self.expect.audit.as_deref(),
             &annotations,
         )?;
-        self.object()
+        self.content(&reasons)
     }
 
     fn outcome(&self, reasons: &[Reason<'_>]) -> Result<(), String> {
@@ -155,7 +150,8 @@ impl Check<'_> {
         }
         // A handler's own error looks like this too, and must not pass for any denial at all.
         let may_be_error = reasons.iter().all(|reason| reason.code >= 500);
-        let has_text = self.expect.message.iter().any(|text| !text.is_empty());
+        let has_text = self.expect.message.iter().any(|text| !text.is_empty())
+            || self.expect.cel.iter().any(|cel| cel.contains("message"));
         if self.record.outcome == Outcome::Denied && may_be_error && !has_text {
             return Err(format!(
                 "expected denied, but {got} may be the hook's own error; give its text or \
@@ -180,23 +176,14 @@ impl Check<'_> {
         ))
     }
 
-    fn object(&self) -> Result<(), String> {
-        let (Some(wanted), Some(stored)) = (&self.expect.object, &self.record.object) else {
-            return Ok(());
+    fn content(&self, reasons: &[Reason<'_>]) -> Result<(), String> {
+        let messages: Vec<_> = reasons.iter().map(|reason| &*reason.message).collect();
+        // An allowed request's reasons hold its warnings, which have a variable of their own.
+        let message = match self.record.outcome {
+            Outcome::Allowed => String::new(),
+            _ => messages.join("\n"),
         };
-        let Some((path, wanted, actual)) = first_difference(wanted, stored) else {
-            return Ok(());
-        };
-        let shown = [(wanted, &Value::Null), (actual, wanted)].map(|(value, before)| {
-            match self.redactor.part(stored.kind(), &path, value, before) {
-                Value::Null => "absent".to_owned(),
-                value => value.to_string(),
-            }
-        });
-        Err(format!(
-            "expected {path} to be {}, but it is {}",
-            shown[0], shown[1]
-        ))
+        content::unmet(self.record, self.expect, &message, self.redactor).map_or(Ok(()), Err)
     }
 }
 
@@ -231,7 +218,7 @@ fn said(reasons: &[Reason<'_>]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::transcript::samples::{allowing, concluded, denying};

@@ -45,6 +45,7 @@ pub(crate) struct Record {
 /// What a request is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Subject {
+    /// Empty for a command, whose words are its name.
     pub kind: String,
     /// Empty for a collection.
     pub name: String,
@@ -155,6 +156,8 @@ impl fmt::Display for Subject {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.name.is_empty() {
             formatter.write_str(&self.kind)
+        } else if self.kind.is_empty() {
+            formatter.write_str(&self.name)
         } else {
             write!(formatter, "{}/{}", self.kind, self.name)
         }

@@ -55,6 +55,11 @@ impl Builder<'_> {
             return None;
         }
         let place = document.place.clone();
+        if document.value["skip"].is_boolean() {
+            let problem = place.at("skip").problem("`skip` takes the reason, as text");
+            self.problems.add(problem);
+            return None;
+        }
         let written: WrittenScenario = source::typed(document, self.problems)?;
         if self.problems.additions() == mistakes {
             self.problems

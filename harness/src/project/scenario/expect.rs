@@ -201,3 +201,17 @@ pub fn check_has_values(step: &Value, place: &Place) -> Result<(), Problem> {
         _ => Ok(()),
     }
 }
+
+/// Lets a test write an expectation as a scenario would.
+#[cfg(test)]
+impl<'de> Deserialize<'de> for Expect {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use crate::project::source::TextOr;
+        match TextOr::<Outcome, WrittenExpect>::deserialize(deserializer)? {
+            TextOr::Short(outcome) => Ok(Self::outcome(outcome)),
+            TextOr::Long(written) => written
+                .into_expect(&Place::default())
+                .map_err(serde::de::Error::custom),
+        }
+    }
+}

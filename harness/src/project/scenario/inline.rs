@@ -17,7 +17,7 @@ const KEYS: [&str; 3] = ["description", "given", "steps"];
 /// Reads a scenario that has only `given` and `steps`.
 pub fn steps(config: &Config, text: String) -> Result<Scenario, Problems> {
     let place = Place::named("these steps");
-    let documents = source::parse(place.file().to_owned(), text.into_bytes())?;
+    let documents = source::parse_own(place.file().to_owned(), &text.into_bytes())?;
     let Ok([document]) = <[Document; 1]>::try_from(documents) else {
         return Err(place.problem("write one scenario").into());
     };

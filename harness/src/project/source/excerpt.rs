@@ -75,7 +75,7 @@ fn censor(line: &str, column: usize, message: &str) -> (String, Option<Range<usi
         let word = scalar.as_str().trim_matches(['"', '\'']);
         let is_key = token.name("colon").is_some() && !word.contains(' ');
         let is_quoted = message.contains(&format!("`{word}`"));
-        let is_harmless = is_key || is_quoted || NAMING_KEYS.contains(&key);
+        let is_harmless = is_key || is_quoted || is_placeholder(word) || NAMING_KEYS.contains(&key);
         key = if is_key { word } else { "" };
 
         shown.push_str(&line[copied..scalar.start()]);
@@ -95,6 +95,13 @@ fn censor(line: &str, column: usize, message: &str) -> (String, Option<Range<usi
     (shown, quoted.or(at_column).or(last))
 }
 
+/// Whether this is a placeholder and nothing more. Without quotes, it comes without its braces.
+fn is_placeholder(word: &str) -> bool {
+    let name = word.trim_start_matches('{').trim_end_matches('}');
+    let is_known = name == "namespace" || name.starts_with("case:") || name.starts_with("step:");
+    is_known && !name.contains('}')
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -112,6 +119,7 @@ mod tests {
                 r#"{"token":…,"kind":"Pod"}"#,
             ),
             ("    aHVudGVyMg==", "    …"),
+            ("a: ['{case:b}', '{case:b}hunter2']", "a: ['{case:b}', …]"),
             ("  url: https://me:hunter2@example.com", "  url: …"),
             ("  key: \"never closed, hunter2: x", "  key: …"),
         ] {

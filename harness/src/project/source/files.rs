@@ -45,7 +45,12 @@ pub fn read_all(paths: &[PathBuf]) -> Vec<Result<Vec<Document>, Problem>> {
 
 /// The documents of a config or scenario file, in which a key may stand only once.
 pub fn read_own(path: &Path) -> Result<Vec<Document>, Problem> {
-    yaml::documents(decode(shown(path), &contents(path)?)?, Dialect::Own)
+    parse_own(shown(path), &contents(path)?)
+}
+
+/// Does [`read_own`] for bytes that come from elsewhere. `name` says from where.
+pub fn parse_own(name: String, bytes: &[u8]) -> Result<Vec<Document>, Problem> {
+    yaml::documents(decode(name, bytes)?, Dialect::Own)
 }
 
 /// Does [`read`] for bytes that come from elsewhere, such as a command. `name` says from where.
@@ -73,7 +78,12 @@ fn decode(name: String, bytes: &[u8]) -> Result<Source, Problem> {
         let message = format!("it is not {} text", encoding.name());
         return Err(Place::named(name).problem(message).help("save it as UTF-8"));
     }
-    let text = text.into_owned();
+    // Old Macs end lines with a carriage return alone.
+    let text = if text.contains('\n') {
+        text.into_owned()
+    } else {
+        text.replace('\r', "\n")
+    };
     Ok(Source { name, text })
 }
 

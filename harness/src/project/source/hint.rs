@@ -20,6 +20,9 @@ pub fn for_syntax(text: &str, line: Option<usize>) -> Option<String> {
                     use `command: [helm, template, CHART]`";
         return Some(help.into());
     }
+    if text.trim_start().starts_with("```") {
+        return Some("remove the lines with ```, which belong to Markdown".into());
+    }
     let line = line?;
     let first = line.saturating_sub(1).max(1);
     for (number, text) in (first..=line + 1).zip(text.lines().skip(first - 1)) {

@@ -9,38 +9,42 @@ use std::{
 
 /// A thread pays for itself if it has this many bytes to parse.
 const BYTES_FOR_A_THREAD: usize = 64 << 10;
-/// What the main thread has. The parser needs more than a new thread's default for deep nesting.
-const STACK_BYTES: usize = 8 << 20;
+/// The parser recurses. At the deepest nesting that we allow, an unoptimised build of it needs more
+/// than the 2 MiB that the caller's thread may have.
+const STACK_BYTES: usize = 16 << 20;
 
 /// The results of `work` for each item, in order. `bytes` is the size of all the items' text.
 pub fn map<T: Sync, R: Send>(items: &[T], bytes: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let wanted = items.len().min(bytes / BYTES_FOR_A_THREAD);
-    if wanted < 2 {
-        return items.iter().map(work).collect();
-    }
-    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let next = AtomicUsize::new(0);
-    let mut results = thread::scope(|scope| {
-        let mut helpers = Vec::new();
-        for _ in 1..wanted.min(cores) {
+    let mut results = Vec::new();
+    thread::scope(|scope| {
+        let mut workers = Vec::new();
+        for _ in 0..thread_count(items.len(), bytes) {
             let builder = thread::Builder::new().stack_size(STACK_BYTES);
             match builder.spawn_scoped(scope, || take_turns(items, &next, &work)) {
-                Ok(helper) => helpers.push(helper),
+                Ok(worker) => workers.push(worker),
                 Err(error) => tracing::debug!(%error, "parsing with one thread less"),
             }
         }
-        let mut results = take_turns(items, &next, &work);
-        for helper in helpers {
+        for worker in workers {
             results.extend(
-                helper
+                worker
                     .join()
                     .unwrap_or_else(|cause| panic::resume_unwind(cause)),
             );
         }
-        results
     });
+    // Anything is left only if no thread could be started.
+    results.extend(take_turns(items, &next, &work));
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+fn thread_count(items: usize, bytes: usize) -> usize {
+    match items.min(bytes / BYTES_FOR_A_THREAD) {
+        0 | 1 => 1,
+        wanted => wanted.min(thread::available_parallelism().map_or(1, NonZeroUsize::get)),
+    }
 }
 
 /// Works on the next item that no thread has taken, until none is left. Fixed shares would leave

@@ -110,11 +110,9 @@ impl fmt::Debug for Problem {
 
 /// Every mistake that was found in the input.
 #[derive(Clone, Debug, Default)]
-// SHIM: a tuple, until no caller reads `.0`.
-pub struct Problems(pub(crate) Vec<Problem>, Tally);
-
-#[derive(Clone, Debug, Default)]
-struct Tally {
+pub struct Problems {
+    /// The first few, in the order in which they were found.
+    listed: Vec<Problem>,
     /// All of them. A fixture's mistake is met once for each scenario that uses it, and a
     /// table's once for each row, but it is told once.
     distinct: HashSet<Problem>,
@@ -124,24 +122,24 @@ struct Tally {
 impl Problems {
     /// Whether no mistake was found.
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.listed.is_empty()
     }
 
     /// The mistakes that are shown, in the order in which they were found.
     pub(crate) fn listed(&self) -> &[Problem] {
-        &self.0
+        &self.listed
     }
 
     /// A count that grows with every `add`, by which a caller can tell that its part had mistakes.
     pub(crate) fn additions(&self) -> usize {
-        self.1.additions
+        self.additions
     }
 
     pub(crate) fn add(&mut self, problem: Problem) {
-        self.1.additions += 1;
-        let is_new = self.1.distinct.insert(problem.clone());
-        if is_new && self.0.len() < MOST_LISTED {
-            self.0.push(problem);
+        self.additions += 1;
+        let is_new = self.distinct.insert(problem.clone());
+        if is_new && self.listed.len() < MOST_LISTED {
+            self.listed.push(problem);
         }
     }
 
@@ -168,13 +166,13 @@ impl Problems {
     /// One paragraph for each listed mistake, with its excerpt, and a last one for those left out.
     pub(crate) fn paragraphs(&self) -> Vec<String> {
         let mut paragraphs = Vec::new();
-        for problem in &self.0 {
+        for problem in &self.listed {
             paragraphs.push(match problem.excerpt() {
                 Some(excerpt) => format!("{problem}\n{excerpt}"),
                 None => problem.to_string(),
             });
         }
-        let unlisted = self.1.distinct.len() - self.0.len();
+        let unlisted = self.distinct.len() - self.listed.len();
         if unlisted > 0 {
             paragraphs.push(format!("{unlisted} more mistakes are not shown"));
         }

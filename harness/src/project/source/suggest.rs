@@ -1,7 +1,7 @@
 //! Finds the word that someone meant.
 
 /// A longer list of choices would bury the message.
-const MOST_LISTED: usize = 24;
+const MOST_LISTED: usize = 32;
 
 /// The known word that `written` is most likely a slip for. Up to a third of it may be wrong.
 pub fn nearest<S: AsRef<str>>(written: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
@@ -55,6 +55,6 @@ mod tests {
             suggestion("list", known).unwrap(),
             "use one of: create, dryRun"
         );
-        assert_eq!(suggestion("list", ["create"; 25]), None);
+        assert_eq!(suggestion("list", ["create"; 33]), None);
     }
 }

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Without a limit, one `kubectl wait` for what no controller will do would hang the whole run.
-const LONGEST_RUN: Duration = Duration::from_secs(120);
+const LONGEST_RUN: Duration = Duration::from_mins(2);
 
 /// A command that has ended.
 pub struct Finished {
@@ -64,8 +64,8 @@ pub async fn run(
     let record = Record {
         verb: Verb::Run,
         subject: Subject {
-            kind: command.words.join(" "),
-            name: String::new(),
+            kind: String::new(),
+            name: command.words.join(" "),
         },
         code: 200,
         decisions: recording.finish().into_iter().map(Decision::Hook).collect(),
