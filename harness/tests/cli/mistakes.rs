@@ -1,5 +1,7 @@
 //! Mistakes in input get the file, the line and a suggestion, all at once, before anything starts.
 
+use std::{fmt::Write, fs};
+
 use crate::project::{Output, Project};
 
 /// With nowhere to find a control plane, anything that started would exit with 3.
@@ -11,83 +13,62 @@ fn refused(project: &Project) -> Output {
 
 #[test]
 fn all_are_told_at_once() {
+    let scenarios = "\
+---
+---
+steps: [{get: gd/a}]
+---
+descripton: x
+steps:
+  - craete: GADGET
+  - delete: a
+  - get: gd/a
+    expect: {deneid: x}
+    dryrun: true
+  - create: {file: gone.yaml}
+  - create: {apiVersion: v1, kind: Secret, metadata: hunter2, stringData: {key: hunter2}}
+";
     let project = Project::gadget();
-    project.configure("    replica: 2\nbackend: k3d\nmask: [{path: spec.key}]");
-    let steps = "descripton: x\nsteps:\n  - craete: GADGET\n  - delete: a\n  - get: gd/a\n    expect: {deneid: x}\n    dryrun: true\n  - create: {file: gone.yaml}\n";
     project
-        .scenario(
-            "a",
-            &format!("---\n---\nsteps: [{{get: gd/a}}]\n---\n{steps}"),
-        )
-        .scenario("b", "steps:\n  - get: [unclosed\n");
-    refused(&project)
-        .says("admitkit.yaml:5: unknown key `replica`\n  help: did you mean `replicas`?")
-        .says("admitkit.yaml:6: unknown value `k3d`\n  help: did you mean `k3s`?")
-        .says("admitkit.yaml:7: `mask`: a path is a JSON Pointer, such as /spec/key")
-        .says("a.yaml:5: unknown key `descripton`")
-        .says("a.yaml:7: unknown key `craete`\n  help: did you mean `create`?")
-        .says("a.yaml:8: `a` is neither kind/name nor an earlier step's name")
-        .says("a.yaml:10: unknown key `deneid`\n  help: did you mean `denied`?")
-        .says("a.yaml:11: unknown key `dryrun`\n  help: did you mean `dryRun`?")
-        .says("a.yaml:12: there is no file tests/scenarios/gone.yaml")
-        .says("b.yaml:");
+        .configure("    replica: 2\nbackend: k3d\nmask: [{path: spec.key}]")
+        .scenario("a", scenarios)
+        .scenario("b", "steps:\n  - get: [unclosed\n")
+        .scenario("c", "steps:\n  - get: ns/a\n\tname: a\n")
+        .scenario("d", "steps:\n  - get: ns/a\n    name: {namespace}-a\n");
+    let output = refused(&project);
+    insta::assert_snapshot!(output.lacks("hunter2").normalized());
 }
 
 #[test]
-fn each_of_thousands_has_its_line() {
+fn a_flood_is_cut_short() {
+    let step = "  - get: ns/a\n    dryrun: true\n";
     let project = Project::bare();
-    let steps = "  - get: ns/a\n    expect: &same {code: 200}\n    dryrun: true\n  - {get: ns/a, expect: *same}\n";
-    let output = refused(project.scenario("a", &format!("steps:\n{}", steps.repeat(2000))));
-    let lines = output.text.lines().filter_map(|line| {
-        line.split_once("a.yaml:")?
-            .1
-            .split(':')
-            .next()?
-            .parse()
-            .ok()
-    });
-    assert_eq!(
-        lines.collect::<Vec<usize>>(),
-        (1..=2000).map(|step| 4 * step).collect::<Vec<_>>()
-    );
-}
-
-#[test]
-fn yaml_that_does_not_parse_gets_a_hint() {
-    for (lines, hint) in [
-        ("    name: {namespace}-a", "help: put the value in quotes"),
-        (
-            "    name: spec.size: too big",
-            "help: put the value in quotes",
-        ),
-        (
-            "    name:\u{a0}a\n    dryRun: true",
-            "help: line 3 has a no-break space",
-        ),
-        ("\tname: a", "help: line 3 is indented with a tab"),
-        (
-            "\u{a0}   name: a\n    dryRun: true",
-            "help: line 3 is indented with U+00A0",
-        ),
-    ] {
-        refused(Project::bare().scenario("a", &format!("steps:\n  - get: ns/a\n{lines}\n")))
-            .says(hint);
-    }
+    project.scenario("a", &format!("steps:\n{}", step.repeat(2000)));
+    refused(&project)
+        .says("a.yaml:61: unknown key `dryrun`")
+        .lacks("a.yaml:63:")
+        .says("1970 more mistakes are not shown");
 }
 
 #[test]
 fn names_are_checked_against_the_manifests() {
+    let steps = "\
+steps:
+  - create: {apiVersion: example.com/v1, kind: Gadgit}
+    expect: {hooks: chek.gadget.example.com}
+";
     let project = Project::gadget();
-    let steps = "steps:\n  - create: {apiVersion: example.com/v1, kind: Gadgit}\n    expect: {hooks: chek.gadget.example.com}\n";
     refused(project.scenario("a", steps))
         .says("a.yaml:2: example.com has no kind `Gadgit`")
         .says("did you mean `check.gadget.example.com`?");
+
     project
         .scenario("a", "steps: [{get: gd/a}]")
         .configure("    service: gadgets/other");
     refused(&project)
         .says("hooks.yaml:5: no entry of `webhooks` stands for default.gadget.example.com")
         .says("service: gadgets/webhook");
+
     project.edit("admitkit.yaml", "  - command", "    command");
     refused(&project)
         .says("`webhooks`: found map, expected a list")
@@ -97,46 +78,38 @@ fn names_are_checked_against_the_manifests() {
 #[test]
 fn manifests_that_cannot_work_name_the_cause() {
     let project = Project::gadget();
-    project.scenario("a", "steps: [{get: gd/a}]").edit(
-        "deploy/hooks.yaml",
-        "k8s.io/v1\nkind: Mutating",
-        "k8s.io/v1beta1\nkind: Mutating",
-    );
+    let twin = project.read("deploy/crd.yaml").replace("[gd]", "[gt]");
     project
+        .scenario("a", "steps: [{get: gd/a}]")
+        .edit(
+            "deploy/hooks.yaml",
+            "v1\nkind: Mutating",
+            "v1beta1\nkind: Mutating",
+        )
         .write(
             "deploy/chart.yaml",
-            "{{- if .Values.enabled }}\nkind: ConfigMap\n{{- end }}\n",
+            "{{- if .Values.on }}\nkind: ConfigMap\n{{- end }}\n",
         )
-        .write("deploy/values.yaml", "replicas: 1\n");
-    project.write(
-        "deploy/twin.yaml",
-        &project.read("deploy/crd.yaml").replace("[gd]", "[gt]"),
-    );
-    std::fs::write(project.path("deploy/wide.yaml"), b"\xff\xfek\0").unwrap();
-    refused(&project)
-        .says("hooks.yaml:1: admissionregistration.k8s.io/v1beta1 has not been served since Kubernetes 1.22")
-        .says("this looks like an unrendered Helm template")
-        .says("values.yaml:1: this is not a Kubernetes object")
-        .says("twin.yaml:1: CustomResourceDefinition/gadgets.example.com is also defined, differently, at deploy/crd.yaml:1")
-        .says("wide.yaml: it is not UTF-8 text");
+        .write("deploy/values.yaml", "replicas: 1\n")
+        .write("deploy/twin.yaml", &twin);
+    fs::write(project.path("deploy/latin.yaml"), b"name: \xe9").unwrap();
+    insta::assert_snapshot!(refused(&project).normalized());
 }
 
 #[test]
 fn a_failed_manifest_command_is_quoted_whole() {
     let project = Project::bare();
-    project.configure(
-        "manifests: {command: [sh, -c, 'echo one >/dev/stderr; echo two >/dev/stderr; exit 5']}",
-    );
+    project.configure("manifests: {command: [sh, -c, 'echo one >&2; echo two >&2; exit 5']}");
     refused(&project).says("failed (exit status: 5):\none\ntwo");
 }
 
 #[test]
 fn a_manifest_that_the_server_refuses_is_an_input_error() {
+    let manifest = "\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}";
     let project = Project::bare();
-    project.configure("manifests: m.yaml").write(
-        "m.yaml",
-        "\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}",
-    );
+    project
+        .configure("manifests: m.yaml")
+        .write("m.yaml", manifest);
     project
         .run(&["exec", "true"])
         .exits(2)
@@ -144,41 +117,49 @@ fn a_manifest_that_the_server_refuses_is_an_input_error() {
         .says("unknown field \"dta\"");
 }
 
+/// A manifest that has no mistake but what is in `data`.
+fn config_map(data: &str) -> String {
+    format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n{data}")
+}
+
+/// Fields that each hold nine aliases of the one before.
+fn alias_bomb(levels: usize) -> String {
+    let mut fields = "  a0: &a0 x\n".to_owned();
+    for level in 1..=levels {
+        let aliases = format!("*a{}, ", level - 1).repeat(9);
+        writeln!(fields, "  a{level}: &a{level} [{aliases}]").unwrap();
+    }
+    config_map(&fields)
+}
+
 #[test]
 fn input_past_a_limit_is_refused() {
+    let deep = config_map(&format!("  a: {}{}", "[".repeat(200), "]".repeat(200)));
     let project = Project::bare();
-    let bomb: String = (1..12)
-        .map(|level| {
-            format!(
-                "a{level}: &a{level} [{}]\n",
-                format!("*a{}, ", level - 1).repeat(9)
-            )
-        })
-        .collect::<Vec<_>>()
-        .concat();
     project
-        .scenario("bomb", &format!("a0: &a0 x\n{bomb}"))
-        .scenario(
-            "deep",
-            &format!("a: {}{}", "[".repeat(200), "]".repeat(200)),
-        );
-    std::fs::File::create(project.path("tests/scenarios/large.yaml"))
-        .unwrap()
-        .set_len(65 << 20)
-        .unwrap();
-    refused(&project)
-        .says("bomb.yaml:")
-        .says("deep.yaml:")
-        .says("large.yaml: it is larger than 64 MiB");
+        .configure("manifests: deploy")
+        .scenario("a", "steps: [{get: ns/a}]")
+        .write("deploy/bomb.yaml", &alias_bomb(12))
+        .write(
+            "deploy/bombs.yaml",
+            &format!("---\n{}", alias_bomb(4)).repeat(50),
+        )
+        .write("deploy/deep.yaml", &deep);
+    let large = fs::File::create(project.path("deploy/large.yaml")).unwrap();
+    large.set_len(65 << 20).unwrap();
+    insta::assert_snapshot!(refused(&project).normalized());
+}
 
-    let project = Project::bare();
+#[test]
+fn endless_output_and_a_file_of_tiny_maps_are_refused() {
     let maps = format!(
         "--- [&a {{a: {{a: {{a: {{a: 1}}}}}}}}, {}]\n",
         "*a, ".repeat(1000)
     );
+    let project = Project::bare();
     project
-        .configure("manifests: {command: ['yes']}")
-        .scenario("maps", &maps.repeat(250));
+        .configure("manifests: [{command: ['yes']}, maps.yaml]")
+        .write("maps.yaml", &maps.repeat(250));
     refused(&project)
         .says("the output of `yes`: it is larger than 64 MiB")
         .says("maps.yaml: it would take more than 512 MiB of memory");
@@ -190,12 +171,12 @@ fn nothing_to_run_is_no_success() {
         .run(&["test"])
         .exits(2)
         .says("run `admitkit init`");
-    refused(Project::bare().write("tests/scenarios/README.md", ""))
-        .says("the folder holds no scenario");
-    refused(
-        Project::bare()
-            .scenario("a", "steps: [{get: ns/a}]")
-            .configure("backend: existing"),
-    )
-    .says("the current context is never assumed");
+
+    let project = Project::bare();
+    refused(project.write("tests/scenarios/README.md", "")).says("the folder holds no scenario");
+
+    project
+        .scenario("a", "steps: [{get: ns/a}]")
+        .configure("backend: existing");
+    refused(&project).says("the current context is never assumed");
 }
