@@ -2,6 +2,7 @@
 
 pub(crate) mod config;
 pub(crate) mod manifests;
+mod policies;
 mod printer;
 mod references;
 pub(crate) mod scenario;
@@ -29,6 +30,8 @@ pub(crate) struct Project {
     pub manifests: Manifests,
     /// The hooks that the manifests declare. Servers and steps may register more.
     pub hooks: Vec<Declared<Hook>>,
+    /// Whether the manifests or a scenario have a mutating policy.
+    pub has_mutating_policies: bool,
     /// Whether a step may register hooks. This is unknown until the scenarios have been read.
     steps_register_hooks: Option<bool>,
 }
@@ -62,8 +65,11 @@ impl Project {
             for hook in &hooks {
                 problems.keep(hook.entry(&config.webhooks));
             }
+            policies::check_bindings(&manifests, problems);
         }
+        let has_mutating_policies = policies::enable_mutating(&mut config, manifests.objects());
         Self {
+            has_mutating_policies,
             config,
             manifests,
             hooks,
@@ -92,6 +98,10 @@ impl Project {
             let mut objects = scenarios.iter().flat_map(Scenario::objects);
             let registers = objects.any(|object| object.is_registration() || object.converts());
             project.steps_register_hooks = Some(registers);
+        }
+        if !project.has_mutating_policies {
+            let objects = scenarios.iter().flat_map(Scenario::objects);
+            project.has_mutating_policies = policies::enable_mutating(&mut project.config, objects);
         }
         problems.or((project, scenarios))
     }

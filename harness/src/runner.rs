@@ -22,5 +22,5 @@ pub(crate) use self::{
     locate::Located,
     play::{play, play_step},
     schedule::in_turn,
-    session::Session,
+    session::{Depth, Session},
 };

@@ -18,7 +18,7 @@ mod redact;
 mod render;
 #[cfg(test)]
 pub(crate) mod samples;
-pub(crate) mod server;
+mod server;
 
 pub(crate) use self::{
     call::{Call, Verdict},

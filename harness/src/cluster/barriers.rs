@@ -5,14 +5,17 @@
 //! in it, and probes until that number shows. Every earlier write is then in effect, deletions too,
 //! and users' objects need no marker.
 
+mod cel_rules;
 pub(crate) mod crds;
 mod markers;
 mod namespaces;
 pub(crate) mod parameters;
 pub(crate) mod policies;
+pub(crate) mod quotas;
 pub(crate) mod registrations;
 pub(crate) mod rights;
 pub(crate) mod role_aggregation;
+pub(crate) mod witnesses;
 
 use async_trait::async_trait;
 
@@ -26,9 +29,12 @@ const BARRIERS: &[&dyn Barrier] = &[
     &rights::Rights,
     &policies::Policies,
     &crds::Crds,
+    &cel_rules::CelRulesBarrier,
+    &witnesses::Witnesses,
     &registrations::Registrations,
     &namespaces::Namespaces,
     &parameters::Parameters,
+    &quotas::Quotas,
 ];
 
 /// An object that has just been created, changed or deleted.

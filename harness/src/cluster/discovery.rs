@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::client::{Api, Error, Request};
 use crate::{
+    k8s::policy::{MUTATING_VERSIONS, is_mutating_kind},
     k8s::{
         object::Fields,
         resource::{Resource, Subresource},
@@ -61,7 +62,11 @@ impl Discovery {
             return Ok(found.clone());
         }
         let versions = same_kind.map(|resource| resource.api_version());
-        let help = source::suggestion(api_version, versions).unwrap_or_else(|| self.help_for(kind));
+        let help = if is_mutating_kind(kind) {
+            MUTATING_VERSIONS.to_owned()
+        } else {
+            source::suggestion(api_version, versions).unwrap_or_else(|| self.help_for(kind))
+        };
         Err(format!(
             "the cluster serves no {kind} in {api_version}; {help}"
         ))

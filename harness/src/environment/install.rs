@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::{
     crds, identity,
     plan::{Item, Plan, generated},
@@ -11,10 +13,12 @@ use super::{
 use crate::{
     cluster::{
         Cluster,
-        barriers::{self, Markers, Write, parameters, policies, registrations, rights},
+        barriers::{
+            self, Markers, Write, parameters, policies, quotas, registrations, rights, witnesses,
+        },
         client,
         concurrency::try_each_concurrently,
-        isolation,
+        isolation::{self, Origin},
     },
     hooks::routing::Router,
     host::runtime::lock,
@@ -23,6 +27,7 @@ use crate::{
         object::{Fields, VALIDATING},
     },
     project::source::Problem,
+    transcript::policies::witness,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -76,6 +81,9 @@ impl Installer<'_> {
         isolation.check_project().await?;
         lock(&markers.parameter_kinds).extend(plan.parameter_kinds.iter().cloned());
         if self.cluster.is_preloaded {
+            markers
+                .policies
+                .assume(&self.adapted(&plan.early_policies)?);
             return Ok(());
         }
         store.put_all(&[generated(markers.namespace())]).await?;
@@ -128,6 +136,7 @@ impl Installer<'_> {
             self.guard_writes(guarded, router),
             self.put_service(router),
         )?;
+        self.put_onlookers().await?;
         adapter.guard.watch(&self.markers().api);
         Ok(())
     }
@@ -143,6 +152,13 @@ impl Installer<'_> {
     pub async fn finish(&self) -> Result<(), Error> {
         let plan = self.plan;
         self.store.put_all(&plan.converted_fixtures).await?;
+        for quota in plan
+            .fixtures
+            .iter()
+            .filter(|item| item.value.kind() == quotas::KIND)
+        {
+            self.settle(&quota.value).await?;
+        }
         if !plan.has_policies() {
             return Ok(());
         }
@@ -152,11 +168,55 @@ impl Installer<'_> {
         Ok(())
     }
 
+    /// Policies and bindings as they are stored.
+    fn adapted(&self, items: &[Item<'_>]) -> Result<Vec<Value>, Error> {
+        let discovery = self.markers().catalog.current();
+        let mut objects = Vec::new();
+        for item in items {
+            let mut object = item.value.clone();
+            self.store
+                .adapter
+                .adapt(&mut object, Origin::Manifest, &item.place, &discovery)?;
+            objects.push(object);
+        }
+        Ok(objects)
+    }
+
+    /// Registers the hooks by which the harness sees what mutating policies and match conditions do.
+    async fn put_onlookers(&self) -> Result<(), Error> {
+        let (markers, adapter) = (self.markers(), self.store.adapter);
+        if adapter.project.has_mutating_policies {
+            policies::register_observer(markers).await?;
+        }
+        let registrations = self.plan.registrations.iter().map(|item| &item.value);
+        for registration in registrations.filter(|object| witness::is_needed_by(object)) {
+            let Ok(resource) = markers.catalog.current().of(registration) else {
+                continue;
+            };
+            let name = format!("{}{}", registration.name(), adapter.isolation.name_suffix());
+            witnesses::follow(
+                markers,
+                Write {
+                    resource: &resource,
+                    namespace: "",
+                    name: &name,
+                },
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
     async fn put_policies(&self, items: &[Item<'_>]) -> Result<(), Error> {
         if items.is_empty() {
             return Ok(());
         }
         self.store.put_all(items).await?;
+        let markers = self.markers();
+        markers
+            .policies
+            .follow(markers, &self.adapted(items)?)
+            .await?;
         let kinds = &self.plan.parameter_kinds;
         Ok(policies::mark(self.markers(), Markers::FIRST_NUMBER, kinds).await?)
     }
@@ -170,6 +230,19 @@ impl Installer<'_> {
         }
         let registration = registrations::registration(markers, VALIDATING, "-guard", &hooks);
         Ok(markers.write(registration).await?)
+    }
+
+    async fn settle(&self, fixture: &Value) -> Result<(), client::Error> {
+        let Ok(resource) = self.markers().catalog.current().of(fixture) else {
+            return Ok(());
+        };
+        let namespace = Some(fixture.namespace()).filter(|stated| !stated.is_empty());
+        let write = Write {
+            resource: &resource,
+            namespace: namespace.unwrap_or("default"),
+            name: fixture.name(),
+        };
+        barriers::settle(self.markers(), write).await
     }
 
     async fn prove_if_parameter(&self, fixture: &Item<'_>) -> Result<(), client::Error> {

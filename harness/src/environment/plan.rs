@@ -22,7 +22,7 @@ use crate::{
 
 /// Part of the foundation's fingerprint. Raise it whenever the harness stores something else for
 /// the same manifests, such as other markers, so that no seed of the old form is used.
-const FOUNDATION_FORMAT: u32 = 2;
+const FOUNDATION_FORMAT: u32 = 3;
 
 /// What is installed, in the order of its fields.
 ///
@@ -88,7 +88,7 @@ impl<'a> Plan<'a> {
         }
         let typed = manifests.policies.iter();
         plan.parameter_kinds = typed.filter_map(|p| p.spec.param_kind.clone()).collect();
-        plan.uses_tap = !project.config.webhooks.is_empty();
+        plan.uses_tap = !project.config.webhooks.is_empty() || project.has_mutating_policies;
         plan.add_accounts(project);
         plan.add_workloads(project);
         plan.add_missing_namespaces(manifests);

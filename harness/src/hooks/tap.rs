@@ -2,6 +2,7 @@
 //! tagged requests.
 
 mod answer;
+mod echo;
 mod endpoint;
 mod judge;
 mod listen;
@@ -28,7 +29,7 @@ use self::{answer::Answer, recording::Tapes, upstream::Outgoing};
 pub(crate) use self::{
     endpoint::Endpoint,
     listen::{BoxError, Served, serve, serve_plain},
-    recording::Recording,
+    recording::{Recording, Sighting},
     trust::{Trust, presented_chain},
     upstream::{Upstream, end_to_end},
 };
@@ -85,6 +86,11 @@ pub(crate) struct Listener {
     /// What every path starts with.
     pub prefix: String,
     pub served: Served,
+}
+
+/// The tag of the request that a review is for; empty if the harness did not send it.
+fn tag_of(review: &Value) -> &str {
+    review["request"]["userInfo"]["extra"][TAG].text("/0")
 }
 
 impl Route {
@@ -182,7 +188,12 @@ impl Tap {
 
     /// Starts to record the calls of one request, which must carry the recording's tag.
     pub fn record(&self, fault: Option<HookFault>) -> Recording<'_> {
-        self.tapes.start(fault)
+        self.tapes.start(fault, None)
+    }
+
+    /// Starts to answer the calls of one request as these earlier ones were, without any webhook.
+    pub fn echo(&self, calls: &[Call]) -> Recording<'_> {
+        self.tapes.start(None, Some(echo::Echo::of(calls)))
     }
 
     /// Whether the API server has called [`Endpoint::Marker`] with this name.
@@ -225,6 +236,9 @@ impl Tap {
                 tap.forward(id, outgoing, review).await?
             }
             Endpoint::Marker(name) => {
+                if let Some(tape) = tap.tapes.find(tag_of(&review)) {
+                    lock(&tape).note_sighting(&name, &review);
+                }
                 lock(&tap.markers).insert(name);
                 Answer::allowing(&review)
             }
@@ -259,9 +273,7 @@ impl Tap {
         review: Value,
     ) -> Result<Answer, BoxError> {
         let (route, upstream) = self.route(id).ok_or("no such hook")?;
-        let tag = review["request"]["userInfo"]["extra"][TAG][0]
-            .as_str()
-            .unwrap_or_default();
+        let tag = tag_of(&review);
         let tape = self.tapes.find(tag);
         // A starting webhook may write objects that it also admits, and would wait for itself.
         let would_wait = tape.is_none() && upstream.is_starting();
@@ -272,6 +284,9 @@ impl Tap {
             return Ok(upstream.post(&route.destination, outgoing).await?);
         };
 
+        if let Some(answer) = lock(&tape).echo(id, &review) {
+            return Ok(answer);
+        }
         let (index, fault) = lock(&tape).begin(route.unanswered(id, review));
         let answer = match fault {
             None => upstream.post(&route.destination, outgoing).await,

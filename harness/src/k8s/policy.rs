@@ -16,6 +16,23 @@ pub const VALIDATING_BINDING: &str = "ValidatingAdmissionPolicyBinding";
 pub const MUTATING_POLICY: &str = "MutatingAdmissionPolicy";
 pub const MUTATING_BINDING: &str = "MutatingAdmissionPolicyBinding";
 
+/// The kinds of policies and of their bindings.
+pub const KINDS: [&str; 4] = [
+    VALIDATING_POLICY,
+    VALIDATING_BINDING,
+    MUTATING_POLICY,
+    MUTATING_BINDING,
+];
+
+/// Says which versions of Kubernetes have mutating policies, for whoever meets one that has not.
+pub const MUTATING_VERSIONS: &str = "Kubernetes has it as v1alpha1 from 1.32, as v1beta1 from 1.34 and as v1 from 1.36; \
+    before 1.36, a cluster that admitkit does not start needs the feature gate MutatingAdmissionPolicy and `--runtime-config`";
+
+/// Whether a kind is that of mutating policies or of their bindings.
+pub fn is_mutating_kind(kind: &str) -> bool {
+    matches!(kind, MUTATING_POLICY | MUTATING_BINDING)
+}
+
 /// A policy or a binding: what both have, and the spec that tells them apart.
 #[derive(Clone, Debug)]
 pub struct Named<Spec> {
@@ -126,7 +143,7 @@ struct Object<Spec> {
 impl<Spec: for<'de> Deserialize<'de> + Default> Named<Spec> {
     pub fn read(object: &Value) -> Result<Self, Malformed> {
         let Object { spec } = view::read(object)?;
-        let phase = if matches!(object.kind(), MUTATING_POLICY | MUTATING_BINDING) {
+        let phase = if is_mutating_kind(object.kind()) {
             Phase::Mutating
         } else {
             Phase::Validating

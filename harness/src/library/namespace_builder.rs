@@ -50,6 +50,12 @@ impl NamespaceBuilder {
         self
     }
 
+    /// Has only the policies with these names apply to the namespace's requests.
+    pub fn policies(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.scenario.policies = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
     /// Has the test be alone on a shared environment, as a hook that looks across namespaces needs.
     pub fn serial(mut self) -> Self {
         self.scenario.serial = true;
@@ -69,7 +75,7 @@ impl IntoFuture for NamespaceBuilder {
             if let Some(lease) = &lease {
                 lease.take_turn(Company::of(&running, &scenario)).await?;
             }
-            let opened = Session::open(running.clone(), &scenario.namespace).await;
+            let opened = Session::open_for(running.clone(), &scenario).await;
             let session = opened.map_err(|error| error.at(&scenario.place))?;
             // The test may create Pods with a client of its own, which the session does not see.
             Account::default_in(&session.namespace)

@@ -40,6 +40,9 @@ impl<'a> KnownNames<'a> {
     }
 
     pub fn check(&self, scenario: &Scenario, problems: &mut Problems) {
+        if scenario.policies.is_some() {
+            self.check_picked(scenario, problems);
+        }
         let brings_names = scenario
             .objects()
             .any(|object| object.group() == ADMISSION_GROUP || object.is_crd());
@@ -51,13 +54,52 @@ impl<'a> KnownNames<'a> {
                 problems.keep(check_name(&fault.hook, &self.hooks, &step.place, "fault"));
             }
             for hook in step.expect.hooks.iter().flatten() {
-                problems.keep(check_name(hook, &self.hooks, &step.place, "expect"));
+                problems.keep(self.check_hook(hook, step));
             }
             if let Some(by) = &step.expect.by {
                 let known = &self.hooks_and_policies;
                 problems.keep(check_name(by, known, &step.place, "expect"));
             }
             problems.keep(self.check_kind(step));
+        }
+    }
+
+    fn check_hook(&self, name: &str, step: &Step) -> Result<(), Problem> {
+        if self.hooks.contains(name) || !self.hooks_and_policies.contains(name) {
+            return check_name(name, &self.hooks, &step.place, "expect");
+        }
+        let message = format!("`{name}` is a policy, and `hooks` takes webhooks only");
+        Err(step
+            .place
+            .at("expect")
+            .problem(message)
+            .help("`by` takes a policy"))
+    }
+
+    /// Checks the names under `policies`, each of which the manifests or the scenario must have.
+    fn check_picked(&self, scenario: &Scenario, problems: &mut Problems) {
+        let own = scenario
+            .objects()
+            .filter(|object| object.is_policy())
+            .map(Fields::name);
+        let installed = self
+            .project
+            .manifests
+            .policies
+            .iter()
+            .map(|policy| policy.name.as_str());
+        let known: BTreeSet<_> = installed.chain(own).collect();
+        for name in scenario
+            .policies
+            .iter()
+            .flatten()
+            .filter(|name| !known.contains(name.as_str()))
+        {
+            let problem = scenario
+                .place
+                .at("policies")
+                .problem(format!("the manifests have no policy `{name}`"));
+            problems.add(problem.suggest(name, &known));
         }
     }
 

@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use serde::Serialize;
 
+use super::coverage::Reached;
 use crate::{
     project::source::Problem,
     transcript::{Redacted, seconds},
@@ -95,25 +96,12 @@ pub(crate) enum Status {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct End {
     /// Empty unless every scenario ran.
-    pub coverage: Vec<CoverageRow>,
+    #[serde(flatten)]
+    pub reached: Reached,
+    /// What may be worth a look, such as a policy's type checks.
+    pub advice: Vec<String>,
     /// Rules that can never match, and the like.
     pub warnings: Vec<String>,
     /// Why the environment could not start or went down.
     pub error: Option<String>,
-}
-
-/// How often one hook or policy gave each verdict for one operation.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct CoverageRow {
-    pub name: String,
-    /// `mutating`, `validating` or `policy`.
-    pub role: String,
-    pub operation: String,
-    pub allowed: usize,
-    pub changed: usize,
-    pub denied: usize,
-    /// Such as "never denied".
-    pub gap: Option<&'static str>,
-    /// The id of each scenario that is counted here.
-    pub scenarios: Vec<String>,
 }

@@ -87,7 +87,7 @@ async fn in_session<T>(
     scenario: &Scenario,
     work: impl AsyncFnOnce(&mut Session) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let mut session = Session::open(environment.clone(), &scenario.namespace)
+    let mut session = Session::open_for(environment.clone(), scenario)
         .await
         .map_err(|error| error.at(&scenario.place))?;
     let result = work(&mut session).await;

@@ -12,8 +12,10 @@ mod diagnosis;
 mod exchange;
 mod grant;
 mod guest;
+mod inquiry;
 mod journal;
 mod namespace;
+mod picking;
 mod pods;
 mod rights;
 mod schema;
@@ -26,6 +28,7 @@ use std::{
 use serde_json::Value;
 
 pub(super) use self::diagnosis::StepLogs;
+pub(crate) use self::inquiry::Depth;
 use self::{bindings::Bindings, cache::WatchCache, exchange::Exchange, journal::Journal};
 use super::{Located, StepError, locate::locate, request::pod_request};
 use crate::{
@@ -35,7 +38,7 @@ use crate::{
     k8s::{matching, object::Fields},
     project::{
         config::NamespaceTemplate,
-        scenario::{Action, Command, Expect, NAMESPACE, Outcome, Subject, Verb},
+        scenario::{Action, Command, Expect, NAMESPACE, Outcome, Scenario, Subject, Verb},
     },
     transcript::{Decision, Record, Redactor},
 };
@@ -46,6 +49,10 @@ pub struct Session {
     pub namespace: String,
     /// Knows the secrets and the generated values of every request so far.
     pub redactor: Redactor,
+    /// How much a rehearsal asks about a refusal. Each further one costs a request.
+    pub rehearsal_depth: Depth,
+    /// The stored names of the only policies that apply, if the scenario picks some.
+    picked: Option<Vec<String>>,
     bindings: Bindings,
     /// The object of each step that has a name.
     steps: HashMap<String, Located>,
@@ -56,6 +63,21 @@ pub struct Session {
 }
 
 impl Session {
+    /// Opens a session with the scenario's namespace and policies.
+    pub async fn open_for(
+        environment: Arc<Environment>,
+        scenario: &Scenario,
+    ) -> Result<Self, StepError> {
+        let mut template = scenario.namespace.clone();
+        let picked = picking::stored_names(&environment, scenario);
+        if let Some(picked) = &picked {
+            picking::shield(&environment, picked, &mut template);
+        }
+        let mut session = Self::open(environment, &template).await?;
+        session.picked = picked;
+        Ok(session)
+    }
+
     /// Makes the namespace, with the template's labels and annotations.
     pub async fn open(
         environment: Arc<Environment>,
@@ -68,6 +90,8 @@ impl Session {
         let mut session = Self {
             namespace: own.name.clone(),
             redactor: environment.redactor.clone().with_names(aliases),
+            rehearsal_depth: Depth::FirstRefusal,
+            picked: None,
             bindings: Bindings::new(&own.name),
             steps: HashMap::new(),
             journal: Journal::default(),
@@ -148,7 +172,13 @@ impl Session {
     /// Runs a command, and notes what it made in the namespace.
     async fn run(&mut self, command: &Command, name: Option<&str>) -> Result<Record, StepError> {
         upkeep::catch_up(&self.environment).await?;
-        let finished = command::run(&self.environment, &self.namespace, command).await?;
+        let finished = command::run(
+            &self.environment,
+            &self.namespace,
+            self.picked.as_deref(),
+            command,
+        )
+        .await?;
         let mut record = finished.record;
         self.redactor.learn(&record);
         lock(&self.environment.log_redactor).learn_secrets_in(&record);
@@ -216,7 +246,11 @@ impl Session {
             ..self.fill_action(action)?
         };
         let located = self.locate_filled(&action)?;
-        self.exchange(&action, &located).send(current).await
+        let exchange = Exchange {
+            depth: self.rehearsal_depth,
+            ..self.exchange(&action, &located)
+        };
+        exchange.send(current).await
     }
 
     fn exchange<'a>(&'a self, action: &'a Action, located: &'a Located) -> Exchange<'a> {
@@ -225,6 +259,8 @@ impl Session {
             own_namespace: &self.namespace,
             action,
             located,
+            picked: self.picked.as_deref(),
+            depth: Depth::PastMissingParameters,
         }
     }
 

@@ -18,7 +18,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use self::doubt::Doubt;
 use super::{
     Session,
-    coverage::{Coverage, dead_rules},
+    coverage::{Coverage, dead_rules, deciders, type_checks},
     event::{Case, End, Status},
     play::{Run, play},
     schedule::{self, Company},
@@ -27,6 +27,7 @@ use super::{
 use crate::{
     environment::{Environment, Error, upkeep},
     host::runtime::lock,
+    k8s::registration::Hook,
     project::{
         config::Config,
         scenario::Scenario,
@@ -68,6 +69,8 @@ struct Tally {
     /// How many scenarios have begun.
     begun: usize,
     coverage: Coverage,
+    /// What the policies' type checks say.
+    advice: Vec<String>,
     /// The part of [`RECHECK_BUDGET`] that is spent.
     rechecking: Duration,
 }
@@ -104,7 +107,8 @@ impl Suite {
         };
         let tally = Tally {
             begun: 0,
-            coverage: Coverage::new(&environment.project),
+            coverage: Coverage::default(),
+            advice: Vec::new(),
             rechecking: Duration::ZERO,
         };
         Self {
@@ -132,6 +136,8 @@ impl Suite {
         for scenarios in by_profile.into_values() {
             self.check_group(scenarios, observer).await?;
         }
+        let advice = type_checks::advice(&self.environment).await?;
+        lock(&self.tally).advice = advice;
         upkeep::verify_hooks(&self.environment).await
     }
 
@@ -189,7 +195,7 @@ impl Suite {
 
     fn judge(&self, scenario: &Scenario, company: Company, mut run: Run) -> Judgement {
         for record in &run.records {
-            lock(&self.tally).coverage.add(record);
+            lock(&self.tally).coverage.add(&scenario.id, record);
         }
         let mut case = Case {
             steps: run.records,
@@ -327,8 +333,10 @@ impl Suite {
         if project.config.is_deployed() {
             return Ok(end);
         }
+        let hooks = self.environment.hooks.admission();
+        let deciders = deciders(project, hooks.iter().map(|hook| -> &Hook { hook }));
         end.warnings
-            .extend(dead_rules(project, &self.environment.discovery()));
+            .extend(dead_rules(&deciders, &self.environment.discovery()));
 
         // What one scenario did not reach, one that was left out might have.
         let mut tally = lock(&self.tally);
@@ -338,7 +346,10 @@ impl Suite {
                 end.warnings
                     .push(format!("{place}: this mask met no value"));
             }
-            end.coverage = std::mem::replace(&mut tally.coverage, Coverage::new(project)).rows();
+            let (reached, idle_waivers) = tally.coverage.finish(project, &deciders);
+            end.reached = reached;
+            end.warnings.extend(idle_waivers);
+            end.advice = std::mem::take(&mut tally.advice);
         }
         Ok(end)
     }

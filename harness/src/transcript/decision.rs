@@ -102,6 +102,13 @@ pub(crate) struct Lost {
     pub pruned: bool,
 }
 
+impl Ruling {
+    /// Whether the policy denied the request or broke on it.
+    pub fn is_objection(&self) -> bool {
+        matches!(self.effect, Effect::Denied { .. } | Effect::Broke { .. })
+    }
+}
+
 impl Change<'_> {
     /// The change as a diff.
     pub fn lines(self) -> Vec<diff::Line> {

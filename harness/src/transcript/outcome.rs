@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Call, Decision, Effect, Record, Ruling, diff, policies::is_evaluation_error, server};
 use crate::{
     k8s::{
+        cel_rule::CelRule,
         object::{self, Fields},
         registration::Phase,
     },
@@ -17,29 +18,8 @@ use crate::{
 const BROKEN_CALL: [&str; 2] = ["failed calling webhook \"", "conversion webhook for "];
 
 impl Record {
-    // SHIM: until the exchange asks the policies.
-    pub fn conclude(&mut self, code: u16, mut body: Value, calls: Vec<Call>) {
-        let policies = super::policies::PolicySet::default();
-        let mut rulings = policies.read_warnings(&mut self.warnings);
-        if code >= 300 {
-            rulings.extend(policies.read_refusal(code, &mut body));
-        }
-        self.conclude_with(
-            code,
-            body,
-            calls,
-            rulings.into_iter().map(Decision::Policy).collect(),
-        );
-    }
-
     /// Fills in the result. `others` are the decisions that neither the tap nor the reply shows.
-    pub fn conclude_with(
-        &mut self,
-        code: u16,
-        body: Value,
-        calls: Vec<Call>,
-        others: Vec<Decision>,
-    ) {
+    pub fn conclude(&mut self, code: u16, body: Value, calls: Vec<Call>, others: Vec<Decision>) {
         self.code = code;
         self.warnings.sort();
         if code < 300 {
@@ -61,6 +41,14 @@ impl Record {
         self.decisions.extend(own.into_iter().map(Decision::Server));
         self.sort_decisions();
         self.find_lost_changes();
+    }
+
+    /// Names the CEL rules, among those of the object's CRD, for which it was refused.
+    pub fn add_broken_rules(&mut self, rules: &[CelRule]) {
+        let broken = server::broken_rules(&self.causes, rules);
+        self.decisions
+            .extend(broken.into_iter().map(Decision::Server));
+        self.sort_decisions();
     }
 
     fn classify(&self) -> Outcome {

@@ -15,7 +15,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub(crate) use self::reading::{is_configuration_error, is_evaluation_error, may_be_cut};
+pub(crate) use self::reading::{
+    is_configuration_error, is_evaluation_error, is_mutating_refusal, may_be_cut,
+};
 use crate::k8s::{
     object::Fields,
     policy::{Binding, Policy, ValidationAction},
@@ -160,7 +162,7 @@ impl BoundPolicy {
 }
 
 /// Whether an object is a twin, or the binding of one.
-pub(crate) fn is_twin(object: &Value) -> bool {
+fn is_twin(object: &Value) -> bool {
     object.name().starts_with(twin::PREFIX)
 }
 

@@ -57,8 +57,8 @@ impl Redacted {
         for decision in &self.decisions {
             let own = self.lines_of(decision);
             // A policy may deny or break in one way for several bindings.
-            let is_objection = decision.is_denial() || decision.is_broken();
-            if !(decision.ruling().is_some() && is_objection && own == previous) {
+            let is_repeat = decision.ruling().is_some_and(Ruling::is_objection) && own == previous;
+            if !is_repeat {
                 lines.extend(own.iter().cloned());
             }
             previous = own;

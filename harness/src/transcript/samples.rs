@@ -68,7 +68,7 @@ pub fn concluded(code: u16, mut body: Value, calls: Vec<Call>) -> Record {
         ..Record::default()
     };
     let rulings = PolicySet::default().read_refusal(code, &mut body);
-    record.conclude_with(
+    record.conclude(
         code,
         body,
         calls,

@@ -30,7 +30,8 @@ fn a_pod_injector_in_python() {
 
 #[test]
 fn policies_alone() {
-    test("policy").exits(0).says("5 passed");
+    test("policy").exits(0).says("7 passed");
+    test("policy/mutating").exits(0).says("1 passed");
 }
 
 #[test]

@@ -91,14 +91,15 @@ fn section(run: &Run) -> Markup {
                 h2 { (run.title()) ": nothing was tested" }
             }
             @if let Some(error) = &run.end.error { pre.failure { (error) } }
-            @for warning in &run.end.warnings { p.notice { (warning) } }
+            @for warning in run.end.warnings.iter().chain(&run.end.advice) { p.notice { (warning) } }
             @if !failures.is_empty() {
                 div.list {
                     h3 { "Failures" }
                     @for group in &failures { (failure_group(group)) }
                 }
             }
-            (coverage::grid(&run.end.coverage))
+            (coverage::grid(&run.end.reached.operations))
+            (coverage::rules(&run.end.reached.rules))
             @if !others.is_empty() {
                 div.list {
                     h3 { "Results" }

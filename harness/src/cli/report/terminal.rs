@@ -101,7 +101,10 @@ impl Terminal {
 
     /// Prints the end of a run that had started.
     pub fn summary(&self, run: &Run) {
-        coverage::print_gaps(&run.end.coverage);
+        coverage::print_gaps(&run.end.reached);
+        for advice in &run.end.advice {
+            warn("Advice", advice);
+        }
         for warning in &run.end.warnings {
             warn("Warning", warning);
         }

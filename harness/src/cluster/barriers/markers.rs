@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard};
 
+use super::{cel_rules::CelRules, policies::StoredPolicies};
 use crate::{
     cluster::{
         Cluster,
@@ -52,6 +53,8 @@ pub struct Markers {
     pub beacon: OnceLock<Arc<dyn Beacon>>,
     /// The kinds that policies take parameters from.
     pub parameter_kinds: Mutex<BTreeSet<TypeName>>,
+    pub policies: StoredPolicies,
+    pub cel_rules: CelRules,
     labels: BTreeMap<String, String>,
     number: AsyncMutex<u64>,
 }
@@ -68,6 +71,8 @@ impl Markers {
             has_controllers: cluster.is_complete(),
             beacon: OnceLock::new(),
             parameter_kinds: Mutex::default(),
+            policies: StoredPolicies::default(),
+            cel_rules: CelRules::default(),
             labels: isolation.labels(),
             number: AsyncMutex::new(Self::FIRST_NUMBER),
         }

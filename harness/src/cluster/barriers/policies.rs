@@ -1,48 +1,51 @@
-//! The cache of admission policies, proved by marker policies that only warn.
+//! The caches of admission policies, proved by marker policies.
 //!
 //! The API server reloads its policies once a second, so this is the slow proof, unless a seed
-//! already holds them.
+//! already holds them. It also keeps the policies' twins, and the harness' own view of the
+//! policies, in step with what is stored.
+
+mod mutating;
+mod stored;
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+pub(crate) use self::{
+    mutating::{observer_name, register_observer},
+    stored::StoredPolicies,
+};
 use super::{Barrier, Markers, Write, markers::NUMBER_LABEL, parameters};
 use crate::{
-    cluster::client::{Error, Request},
+    cluster::client::Error,
     k8s::{
-        object::{ADMISSION_GROUP, Fields},
-        policy::{
-            MUTATING_BINDING, MUTATING_POLICY, Policy, VALIDATING_BINDING, VALIDATING_POLICY,
-        },
+        object::ADMISSION_GROUP,
+        object::Fields,
+        policy::{KINDS, Policy, VALIDATING_BINDING, VALIDATING_POLICY},
         resource::TypeName,
     },
 };
-
-const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
 
 pub(super) struct Policies;
 
 #[async_trait]
 impl Barrier for Policies {
     fn applies_to(&self, _: &Markers, write: Write<'_>) -> bool {
-        let kinds = [
-            VALIDATING_POLICY,
-            VALIDATING_BINDING,
-            MUTATING_POLICY,
-            MUTATING_BINDING,
-        ];
-        kinds
+        KINDS
             .iter()
             .any(|kind| write.resource.is(ADMISSION_GROUP, kind))
     }
 
     async fn pass(&self, markers: &Markers, _: Write<'_>) -> Result<(), Error> {
         let number = markers.next_number().await;
-        let stored = markers.api.call(Request::get(POLICIES)).await?;
+        let objects = stored::list(markers).await?;
+        markers.policies.follow(markers, &objects).await?;
         // The API server has accepted these, so each can be read.
-        let policies = stored.items("/items").iter().flat_map(Policy::read);
+        let policies = objects
+            .iter()
+            .filter(|object| object.is_policy())
+            .flat_map(Policy::read);
         let kinds = policies.filter_map(|policy| policy.spec.param_kind);
         mark(markers, *number, &kinds.collect()).await?;
         await_mark(markers, *number).await
@@ -60,9 +63,14 @@ pub async fn mark(
     let policy = json!({"validations": [{"expression": "false", "message": warning(number)}]});
     let selector = json!({"matchLabels": {NUMBER_LABEL: number.to_string()}});
     let binding = json!({"matchResources": {"objectSelector": selector}});
-    write_marker(markers, "", policy, binding).await
+    tokio::try_join!(
+        write_marker(markers, "", policy, binding),
+        mutating::mark(markers, number)
+    )?;
+    Ok(())
 }
 
+/// Waits until the markers with this number are in effect.
 pub async fn await_mark(markers: &Markers, number: u64) -> Result<(), Error> {
     let probe = markers.probe(&markers.name, number);
     let warning = warning(number);
@@ -71,7 +79,8 @@ pub async fn await_mark(markers: &Markers, number: u64) -> Result<(), Error> {
         .until("the policies to take effect", probe, |reply| {
             reply.warnings.iter().any(|text| text.contains(&warning))
         });
-    warned.await.map(drop)
+    tokio::try_join!(warned, mutating::await_mark(markers, number))?;
+    Ok(())
 }
 
 fn warning(number: u64) -> String {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Error;
 use crate::k8s::object::Fields;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Reply {
     /// The title of the request that it answers.
     request: String,

@@ -13,7 +13,7 @@ use crate::{
     },
     k8s::{object::Fields, resource::Resource},
     project::source::Place,
-    transcript::TAG,
+    transcript::{TAG, policies},
 };
 
 pub struct Exclusive {
@@ -66,6 +66,7 @@ impl Isolation for Exclusive {
             let unless_bypassing =
                 format!("!(has({extra}) && '{TAG}' in {extra} && '{BYPASS}' in {extra}['{TAG}'])");
             scope::add_condition(&mut object["spec"], &unless_bypassing);
+            policies::scope::instrument(object);
         }
         Ok(())
     }

@@ -2,15 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::k8s::object::Fields;
-
-const CONDITION_NAME: &str = "admitkit/scope";
+use crate::{k8s::object::Fields, transcript::policies::scope::CONDITION};
 
 /// Puts the condition first in a hook or a policy's spec, in place of an earlier one.
 pub fn add_condition(owner: &mut Value, expression: &str) {
-    let mut conditions = vec![json!({"name": CONDITION_NAME, "expression": expression})];
+    let mut conditions = vec![json!({"name": CONDITION, "expression": expression})];
     let users = owner.items("/matchConditions").iter();
-    conditions.extend(users.filter(|one| one["name"] != CONDITION_NAME).cloned());
+    conditions.extend(users.filter(|one| one["name"] != CONDITION).cloned());
     // Anything but a map is for the API server to refuse.
     if let Some(fields) = owner.as_object_mut() {
         fields.insert("matchConditions".into(), conditions.into());
@@ -27,7 +25,7 @@ mod tests {
         add_condition(&mut hook, "old");
         add_condition(&mut hook, "new");
         let expected = json!([
-            {"name": CONDITION_NAME, "expression": "new"},
+            {"name": CONDITION, "expression": "new"},
             {"name": "theirs", "expression": "a"},
         ]);
         assert_eq!(hook["matchConditions"], expected);

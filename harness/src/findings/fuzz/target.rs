@@ -42,9 +42,9 @@ impl Target {
         scenarios: &[Scenario],
     ) -> Result<Vec<Self>, Error> {
         let (project, discovery) = (&environment.project, environment.discovery());
-        let rules: Vec<_> = deciders(project)
+        let rules: Vec<_> = deciders(project, project.hooks.iter().map(|hook| &**hook))
             .into_iter()
-            .flat_map(|(_, _, rules)| rules)
+            .flat_map(|decider| decider.rules)
             .collect();
         let mut documents: BTreeMap<String, Arc<Value>> = BTreeMap::new();
         let mut targets = Vec::new();

@@ -8,6 +8,9 @@ use std::{
     },
 };
 
+use serde_json::Value;
+
+use super::{answer::Answer, echo::Echo};
 use crate::{
     host::runtime::lock,
     project::scenario::{Fault, HookFault},
@@ -24,6 +27,16 @@ pub struct Tapes {
 pub struct Tape {
     fault: Option<HookFault>,
     calls: Vec<Call>,
+    /// If there is one, it answers in place of every hook.
+    echo: Option<Echo>,
+    sightings: Vec<Sighting>,
+}
+
+/// A call of one of the harness' own hooks.
+pub struct Sighting {
+    pub name: String,
+    /// The object that it was shown.
+    pub object: Value,
 }
 
 /// The tap records the calls that carry this tag, for as long as this value lives.
@@ -34,10 +47,15 @@ pub struct Recording<'a> {
 }
 
 impl Tapes {
-    pub fn start(&self, fault: Option<HookFault>) -> Recording<'_> {
+    pub fn start(&self, fault: Option<HookFault>, echo: Option<Echo>) -> Recording<'_> {
         let tag = format!("step-{:08}", self.next_tag.fetch_add(1, Ordering::Relaxed));
         let calls = Vec::new();
-        let tape = Arc::new(Mutex::new(Tape { fault, calls }));
+        let tape = Arc::new(Mutex::new(Tape {
+            fault,
+            calls,
+            echo,
+            sightings: Vec::new(),
+        }));
         lock(&self.by_tag).insert(tag.clone(), tape.clone());
         Recording {
             tag,
@@ -52,6 +70,16 @@ impl Tapes {
 }
 
 impl Tape {
+    /// The answer to a call by this route, if the request is an echo.
+    pub fn echo(&mut self, route: usize, review: &Value) -> Option<Answer> {
+        Some(self.echo.as_mut()?.answer(route, review))
+    }
+
+    pub fn note_sighting(&mut self, name: &str, review: &Value) {
+        let (name, object) = (name.to_owned(), review["request"]["object"].clone());
+        self.sightings.push(Sighting { name, object });
+    }
+
     /// Adds a call that has no answer yet. Gives its index, and the fault that must answer it.
     pub fn begin(&mut self, mut call: Call) -> (usize, Option<Fault>) {
         let fault = self.fault.as_ref().filter(|fault| fault.hook == call.hook);
@@ -80,6 +108,11 @@ impl Tape {
 }
 
 impl Recording<'_> {
+    /// The calls of the harness' own hooks so far, in order.
+    pub fn sightings(&self) -> Vec<Sighting> {
+        std::mem::take(&mut lock(&self.tape).sightings)
+    }
+
     /// The calls, in the order in which they began.
     pub fn finish(self) -> Vec<Call> {
         let mut calls = std::mem::take(&mut lock(&self.tape).calls);

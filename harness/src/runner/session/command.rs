@@ -8,6 +8,7 @@ use std::{
 
 use serde_json::json;
 
+use super::picking;
 use crate::{
     cluster::{self, client::Impersonation},
     environment::{Environment, account::Account},
@@ -38,6 +39,7 @@ pub struct Finished {
 pub async fn run(
     environment: &Environment,
     namespace: &str,
+    picked: Option<&[String]>,
     command: &Command,
 ) -> Result<Finished, StepError> {
     let version = environment.project.config.kubernetes;
@@ -50,7 +52,8 @@ pub async fn run(
     let recording = environment.tap.record(None);
     let folder = tempfile::tempdir_in(environment.folder())?;
     let kubeconfig = folder.path().join("kubeconfig");
-    let identity = environment.identity(None, recording.tag.clone());
+    let mut identity = environment.identity(None, recording.tag.clone());
+    identity.extra.extend(picked.map(picking::extra));
     write_kubeconfig(environment, &identity, namespace, &kubeconfig)?;
 
     let mut process = process(command, kubectl.as_deref())?;
@@ -82,11 +85,14 @@ fn write_kubeconfig(
     path: &Path,
 ) -> io::Result<()> {
     let mut access = environment.cluster.access.clone();
-    let impersonation = json!({
+    let mut impersonation = json!({
         "as": identity.user,
         "as-groups": identity.groups,
         "as-user-extra": {TAG: [identity.tag]},
     });
+    for (key, value) in &identity.extra {
+        impersonation["as-user-extra"][key] = json!([value]);
+    }
     json_patch::merge(&mut access.user, &impersonation);
     access.write_for_namespace(path, namespace)
 }

@@ -4,15 +4,23 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::{grant::Grant, rights::Need};
+use super::{
+    grant::Grant,
+    inquiry::{Depth, Inquiry, Question},
+    picking,
+    rights::Need,
+};
 use crate::{
-    cluster::{client::Request, isolation::Visibility},
+    cluster::{
+        client::{Impersonation, Request},
+        isolation::Visibility,
+    },
     environment::{Environment, upkeep},
     host::runtime::lock,
     k8s::object::Fields,
     project::scenario::{Action, Outcome, Verb},
     runner::{Located, StepError, heading, request},
-    transcript::Record,
+    transcript::{Decision, Record, policies::witness},
 };
 
 /// A new object is written a few times at most, as controllers fill in its status.
@@ -25,6 +33,9 @@ pub struct Exchange<'a> {
     /// The action, with its placeholders filled in.
     pub action: &'a Action,
     pub located: &'a Located,
+    /// The stored names of the only policies that apply, if the scenario picks some.
+    pub picked: Option<&'a [String]>,
+    pub depth: Depth,
 }
 
 impl Exchange<'_> {
@@ -64,23 +75,39 @@ impl Exchange<'_> {
         let (environment, action, located) = (self.environment, self.action, self.located);
         upkeep::catch_up(environment).await?;
         let recording = environment.tap.record(action.fault.clone());
+        let identity = self.identity(recording.tag.clone(), grant);
+        let policies = environment.markers.policies.current();
+        let question = Question {
+            action,
+            located,
+            sent: &sent,
+            identity: &identity,
+            own_namespace: self.own_namespace,
+            depth: self.depth,
+        };
+        let inquiry = Inquiry::new(environment, question, &policies, self.picked);
+        let forecast = Box::pin(inquiry.forecast()).await?;
+
         let start = Instant::now();
         let mut reply = if action.bypass {
             environment.api().send(request).await?
         } else {
-            let mut identity = environment.identity(action.user.as_ref(), recording.tag.clone());
-            identity
-                .groups
-                .extend(grant.map(|grant| grant.group.clone()));
             environment.api().send_as(request, Some(&identity)).await?
         };
-
-        let (duration, calls) = (start.elapsed(), recording.finish());
+        let (duration, sightings, calls) =
+            (start.elapsed(), recording.sightings(), recording.finish());
         upkeep::check_answer(environment, reply.message(), &calls).await?;
         upkeep::unroute(environment, &mut reply.body);
         if action.verb == Verb::Connect {
             request::pod_request::count_as_allowed_if_admitted(&mut reply);
         }
+        let mut decisions = Box::pin(inquiry.conclude(forecast, &mut reply, &calls)).await?;
+        let witnesses: Vec<_> = sightings.iter().map(|one| one.name.as_str()).collect();
+        decisions.extend(
+            witness::skipped_hooks(&witnesses, &calls)
+                .into_iter()
+                .map(Decision::Server),
+        );
 
         let mut record = Record {
             verb: action.verb,
@@ -92,8 +119,24 @@ impl Exchange<'_> {
             duration,
             ..Record::default()
         };
-        record.conclude(reply.code, reply.body, calls);
+        record.conclude(reply.code, reply.body, calls, decisions);
+        if record.outcome == Outcome::Invalid && !record.causes.is_empty() {
+            let rules = environment
+                .markers
+                .cel_rules
+                .of(environment.api(), &located.resource);
+            record.add_broken_rules(&rules.await?);
+        }
         Ok(record)
+    }
+
+    fn identity(&self, tag: String, grant: Option<&Grant>) -> Impersonation {
+        let mut identity = self.environment.identity(self.action.user.as_ref(), tag);
+        identity
+            .groups
+            .extend(grant.map(|grant| grant.group.clone()));
+        identity.extra.extend(self.picked.map(picking::extra));
+        identity
     }
 
     /// Reads the stored object and sends the update, again if a controller wrote in between.

@@ -54,6 +54,11 @@ pub fn is_evaluation_error(message: &str) -> bool {
     BROKEN.iter().any(|words| message.contains(words))
 }
 
+/// Whether a refusal's message is about a mutating policy.
+pub fn is_mutating_refusal(message: &str) -> bool {
+    message.starts_with("policy ") && message.contains(DENIED)
+}
+
 /// What the API server says of one policy and binding.
 struct Said<'a> {
     policy: &'a str,
@@ -99,7 +104,7 @@ impl PolicySet {
     /// The policies that a refusal names. Takes the marks out of it.
     pub fn read_refusal(&self, code: u16, status: &mut Value) -> Vec<Ruling> {
         let message = status.text("/message").to_owned();
-        if message.starts_with("policy ") {
+        if is_mutating_refusal(&message) {
             // Mutating policies all run, and each error is one cause.
             let causes = status.items("/details/causes").iter();
             return causes

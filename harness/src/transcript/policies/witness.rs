@@ -23,16 +23,25 @@ pub fn registration_name(original: &str) -> String {
     format!("{original}--admitkit")
 }
 
+pub fn is_needed_by(registration: &Value) -> bool {
+    registration
+        .items("/webhooks")
+        .iter()
+        .any(|hook| silent_conditions(hook).is_some())
+}
+
+/// A hook's conditions as one expression, if an error in them would pass unseen.
+fn silent_conditions(hook: &Value) -> Option<String> {
+    scope::users_conditions(hook).filter(|_| hook["failurePolicy"] == "Ignore")
+}
+
 /// The witnesses that a registration needs. `client` says how a witness of some name is called.
 pub fn hooks(registration: &Value, client: impl Fn(&str) -> Value) -> Vec<Value> {
     let mut witnesses = Vec::new();
     for hook in registration.items("/webhooks") {
-        let Some(conditions) = scope::users_conditions(hook) else {
+        let Some(conditions) = silent_conditions(hook) else {
             continue;
         };
-        if hook["failurePolicy"] != "Ignore" {
-            continue;
-        }
         let opposite = json!({"name": "opposite", "expression": format!("!({conditions})")});
         for (role, condition) in [(MATCHED, None), (DECLINED, Some(opposite))] {
             let name = format!("{role}{}", hook.text("/name"));

@@ -27,6 +27,11 @@ pub fn hide(object: &mut Value) {
             hide_client(hook.get_mut("clientConfig"));
         }
     }
+    if object.is_namespace()
+        && let Some(Value::Object(labels)) = object.pointer_mut("/metadata/labels")
+    {
+        labels.retain(|key, _| !key.starts_with(scope::WITHOUT_LABEL));
+    }
     if object.is_crd() {
         hide_client(object.pointer_mut("/spec/conversion/webhook/clientConfig"));
     }

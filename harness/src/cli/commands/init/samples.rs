@@ -113,9 +113,9 @@ fn wanted_labels(project: &Project, key: &str) -> serde_json::Map<String, Value>
 
 /// Each scenario's path in the scenario folder, and its text.
 pub fn scenarios(project: &Project, samples: &[(PathBuf, Value)]) -> Vec<(PathBuf, String)> {
-    let rules: Vec<_> = deciders(project)
+    let rules: Vec<_> = deciders(project, project.hooks.iter().map(|hook| &**hook))
         .into_iter()
-        .flat_map(|(_, _, rules)| rules)
+        .flat_map(|decider| decider.rules)
         .collect();
     let is_matched = |object: &Value| {
         rules.iter().any(|rule| {

@@ -16,7 +16,8 @@ use crate::{
 
 const FLAGS: [&str; 6] = [
     "--kubeconfig=controllers.kubeconfig",
-    "--controllers=namespace,garbagecollector,serviceaccount",
+    "--controllers=namespace,garbagecollector,serviceaccount,resourcequota,\
+     validatingadmissionpolicy-status-controller",
     "--leader-elect=false",
     "--secure-port=0",
     // The default of 20 requests a second would pace a suite's clean-up.

@@ -14,6 +14,7 @@ use crate::{
         rule::{Rule, Scope},
     },
     project::{manifests::Manifests, source::Place},
+    transcript::policies,
 };
 
 pub struct Confinement<'a> {
@@ -36,6 +37,9 @@ impl Confinement<'_> {
         // Two runs may install the same manifests, so each run's copies get their own names.
         if origin == Origin::Manifest {
             object["metadata"]["name"] = json!(format!("{}{}", object.name(), self.id.suffix()));
+        }
+        if object.is_policy() {
+            policies::scope::instrument(object);
         }
         Ok(())
     }

@@ -1,0 +1,99 @@
+//! A planted secret is in no byte that any command writes.
+
+use std::fs;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::json;
+use walkdir::WalkDir;
+
+use crate::{
+    policies::{add_hook, with_hook},
+    project::Project,
+};
+
+/// Each secret has this at both ends, so that a part of one is noticed too.
+const MARK: &str = "PLANTED";
+const REPORTS: [&str; 3] = [
+    "--report=json=out/r.json",
+    "--report=html=out/r.html",
+    "--report=junit=out/r.xml",
+];
+
+/// Gives passwords with the characters that programs escape, the same ones on every run.
+fn passwords() -> impl FnMut() -> String {
+    let mut random = fastrand::Rng::with_seed(1);
+    move || {
+        let letters: Vec<_> = "abcXYZ019 '\"\\<&é".chars().collect();
+        let middle: String = (0..24)
+            .map(|_| letters[random.usize(..letters.len())])
+            .collect();
+        format!("{MARK}{middle}{MARK}")
+    }
+}
+
+/// Runs a command, and searches its output and every file but the project's own inputs.
+fn assert_writes_no_secret(project: &Project, command: &[&str], inputs: &[&str]) -> String {
+    let output = project.run(&[command, &REPORTS].concat()).text;
+    let mut written = vec![("the output".to_owned(), output.clone())];
+    for entry in WalkDir::new(project.path("")) {
+        let path = entry.unwrap().into_path();
+        if path.is_file() && !inputs.iter().any(|input| path.ends_with(input)) {
+            let text = String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned();
+            written.push((path.display().to_string(), text));
+        }
+    }
+    assert!(
+        written.iter().any(|(name, _)| name.ends_with("r.json")),
+        "{output}"
+    );
+    let encoded = STANDARD.encode(&MARK[..6]);
+    for (name, text) in written {
+        assert!(
+            !text.contains(MARK) && !text.contains(&encoded),
+            "{command:?} wrote a secret to {name}:\n{text}"
+        );
+    }
+    output
+}
+
+#[test]
+fn a_planted_secret_is_in_nothing_that_a_command_writes() {
+    let (project, mut password) = (with_hook(), passwords());
+    add_hook(&project, "Validating", "validate", "secrets", &json!({}));
+    let secret = |name: &str, data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
+    let shared = password();
+    project.write(
+        "deploy/secret.json",
+        &secret("shared", json!({"password": shared})).to_string(),
+    );
+
+    let docker = json!({"auths": {"r": {"password": password()}}}).to_string();
+    let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "copy"}, "data": {"a": shared}});
+    let refused = json!([
+        {"op": "add", "path": "/stringData", "value": {"new": password()}},
+        {"op": "add", "path": "/typo", "value": true},
+    ]);
+    let scenarios = [
+        json!({"name": "docker", "steps": [{"create": secret("denied", json!({".dockerconfigjson": docker})), "expect": "denied"}]}),
+        json!({"name": "cut", "given": [copy], "steps": [{"create": secret("broken", json!({"key": password()}))}]}),
+        json!({"name": "patch", "steps": [{"create": secret("a", json!({"old": password()}))}, {"patch": "secret/a", "json": refused}]}),
+    ];
+    project.scenario("a", &scenarios.map(|one| one.to_string()).join("\n---\n"));
+
+    let inputs = ["secret.json", "scenarios/a.yaml", "admitkit.yaml"];
+    let output = assert_writes_no_secret(&project, &["test", "--update", "--verbose"], &inputs);
+    assert!(
+        output.contains("{masked Secret/denied .dockerconfigjson part 1} is too weak"),
+        "{output}"
+    );
+    assert_writes_no_secret(&project, &["audit"], &inputs);
+    assert_writes_no_secret(&project, &["fuzz", "--cases=30", "--seed=1"], &inputs);
+
+    project.edit(
+        "admitkit.yaml",
+        "'{port}']",
+        &format!("'{{port}}', {}]", json!(shared)),
+    );
+    let output = assert_writes_no_secret(&project, &["test"], &inputs);
+    assert!(output.contains("cannot log in with {masked}"), "{output}");
+}
