@@ -26,8 +26,8 @@ use self::{
 use crate::{
     cluster::{self, Cluster},
     kinds::load_balancer::BALANCERS,
-    options::Options,
-    pool::{self, Address, Pool},
+    server::options::Options,
+    values::pool::{self, Address, Pool},
 };
 
 /// A client that retries one name for hours would otherwise outgrow the claim's annotation.

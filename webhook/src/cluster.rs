@@ -11,7 +11,7 @@ use serde::{
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{causes, kinds::Resource, object::Object, refusal::Refusal};
+use crate::{admission::object::Object, admission::refusal::Refusal, causes, kinds::Resource};
 
 pub const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";

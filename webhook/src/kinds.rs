@@ -1,5 +1,6 @@
 //! The table of kinds, from which routes, registrations, RBAC and CRDs come, and what holds for all of them.
 
+mod definition;
 pub(crate) mod gcp_managed_cluster;
 pub(crate) mod kuberlogic_service;
 pub(crate) mod load_balancer;
@@ -10,14 +11,14 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
+pub(crate) use self::definition::Definition;
 use crate::{
     addresses::Addresses,
+    admission::defaults::Defaults,
+    admission::object::{self, Object},
+    admission::refusal::Refusal,
+    admission::review::{Operation, Request, Verdict},
     cluster::Cluster,
-    defaults::Defaults,
-    manifests::Definition,
-    object::{self, Object},
-    refusal::Refusal,
-    review::{Operation, Request, Verdict},
 };
 
 /// Every kind that the server admits.

@@ -3,20 +3,12 @@
 //! Each kind's rules are pure functions in [`kinds`]. Lookups, address claims and HTTP stay outside them.
 
 mod addresses;
+mod admission;
 mod cluster;
-mod defaults;
-mod dns_template;
 pub mod kinds;
 pub mod manifests;
-mod metrics;
-mod object;
-pub mod options;
-pub mod pool;
-pub mod quantity;
-mod refusal;
-mod review;
-pub mod selector;
 pub mod server;
+pub mod values;
 
 /// An error and its causes on one line.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use admitkit_webhook::{
     causes, manifests,
-    options::{Command, Options},
+    server::options::{Command, Options},
     server::{self, Server},
 };
 use clap::Parser;

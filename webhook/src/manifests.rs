@@ -1,13 +1,10 @@
 //! The registrations, RBAC and CRDs that follow from the table of kinds.
 
-mod definition;
-
 use serde_json::{Value, json};
 
-pub(crate) use self::definition::Definition;
 use crate::{
     addresses::LEASES,
-    kinds::{Kind, Phase, Resource, subnet},
+    kinds::{Definition, Kind, Phase, Resource, subnet},
 };
 
 /// The namespace of `deploy/`.

@@ -1,6 +1,8 @@
 //! Listens, serves connections, and drains them.
 
 mod certificate;
+pub(crate) mod metrics;
+pub mod options;
 mod router;
 
 use std::{
@@ -28,7 +30,7 @@ use tokio_rustls::TlsAcceptor;
 
 use self::certificate::Certificate;
 pub use self::router::{BODY_LIMIT, Router};
-use crate::options::Options;
+use crate::server::options::Options;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// For a request's headers, counted from the last answer. It outlasts the 90 s after which the API server drops an

@@ -2,7 +2,7 @@
 
 use admitkit::{Environment, Namespace, Result};
 use admitkit_tests::{CLAIMS, ROOT, address, balancer, tenant};
-use admitkit_webhook::{options::Options, server::Router};
+use admitkit_webhook::{server::Router, server::options::Options};
 use axum::{Json, extract::Request, routing::post};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use clap::Parser;

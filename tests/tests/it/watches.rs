@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use admitkit::{Namespace, Result};
 use admitkit_tests::{balancer, project, tenant};
-use admitkit_webhook::{options::Options, server::Router};
+use admitkit_webhook::{server::Router, server::options::Options};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use clap::Parser;

@@ -12,7 +12,7 @@ use super::{Holder, mirror::Versioned};
 use crate::{
     cluster::{Cluster, Error, JSON},
     kinds::Resource,
-    pool::Address,
+    values::pool::Address,
 };
 
 pub const LEASES: Resource = Resource {

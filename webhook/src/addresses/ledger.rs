@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use super::{Holder, claim::Claim, mirror::Versioned};
 use crate::{
-    object::Object,
-    pool::{Address, Pool},
+    admission::object::Object,
+    values::pool::{Address, Pool},
 };
 
 /// The API server ends a create within 34 s, whatever time-out the client asked for.

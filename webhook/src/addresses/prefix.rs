@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::Error;
 use crate::{
+    admission::object::Object,
     cluster::{self, Cluster},
     kinds::{Resource, load_balancer::BALANCERS},
-    object::Object,
-    pool::Pool,
+    values::pool::Pool,
 };
 
 pub const PREFIXES: Resource = Resource {

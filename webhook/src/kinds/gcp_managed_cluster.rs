@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
 use crate::{
-    manifests::Definition,
-    object::{Object, text},
-    refusal::{FieldError, Refusal},
-    review::Operation::{Create, Update},
+    admission::object::{Object, text},
+    admission::refusal::{FieldError, Refusal},
+    admission::review::Operation::{Create, Update},
+    kinds::Definition,
 };
 
 const CLUSTERS: Resource = Resource {

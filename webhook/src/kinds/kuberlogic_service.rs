@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
 use crate::{
-    defaults::Defaults,
-    manifests::Definition,
-    object::Object,
-    quantity::Quantity,
-    refusal::{FieldError, Refusal},
-    review::Operation::{Create, Update},
+    admission::defaults::Defaults,
+    admission::object::Object,
+    admission::refusal::{FieldError, Refusal},
+    admission::review::Operation::{Create, Update},
+    kinds::Definition,
+    values::quantity::Quantity,
 };
 
 const SERVICES: Resource = Resource {

@@ -12,13 +12,13 @@ use self::owners::{ACCOUNTS, GROUPS, Group, GroupSpec};
 use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
 use crate::{
     addresses::{self, Holder, prefix},
-    defaults::Defaults,
-    dns_template,
-    manifests::Definition,
-    object::Object,
-    pool::Address,
-    refusal::{FieldError, Refusal},
-    review::Operation::{Create, Delete},
+    admission::defaults::Defaults,
+    admission::object::Object,
+    admission::refusal::{FieldError, Refusal},
+    admission::review::Operation::{Create, Delete},
+    kinds::Definition,
+    values::dns_template,
+    values::pool::Address,
 };
 
 pub const BALANCERS: Resource = Resource {

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
 use crate::{
-    defaults::Defaults,
-    manifests::Definition,
-    object::{Labels, Object, text},
-    refusal::{FieldError, Refusal},
-    review::Operation::{Create, Update},
-    selector::{LabelSelector, is_label_value},
+    admission::defaults::Defaults,
+    admission::object::{Labels, Object, text},
+    admission::refusal::{FieldError, Refusal},
+    admission::review::Operation::{Create, Update},
+    kinds::Definition,
+    values::selector::{LabelSelector, is_label_value},
 };
 
 const DEPLOYMENTS: Resource = Resource {

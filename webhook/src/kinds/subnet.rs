@@ -11,13 +11,13 @@ use serde_json::Value;
 use self::users::Users;
 use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
 use crate::{
+    admission::object::{Object, text},
+    admission::refusal::{FieldError, Refusal},
+    admission::review::Operation::{Create, Delete, Update},
     cluster::Presence,
-    manifests::Definition,
-    object::{Object, text},
-    pool,
-    quantity::Quantity,
-    refusal::{FieldError, Refusal},
-    review::Operation::{Create, Delete, Update},
+    kinds::Definition,
+    values::pool,
+    values::quantity::Quantity,
 };
 
 const SUBNETS: Resource = Resource {

@@ -16,12 +16,12 @@ use tokio::time::{Instant, timeout};
 
 use crate::{
     addresses::Addresses,
+    admission::refusal::Refusal,
+    admission::review::Review,
     cluster::{Cluster, JSON},
     kinds::{Context, Hook, Kind},
-    metrics::Metrics,
-    options::Options,
-    refusal::Refusal,
-    review::Review,
+    server::metrics::Metrics,
+    server::options::Options,
 };
 
 /// The largest review, in bytes: two objects of the API server's 3 MiB, and the envelope.

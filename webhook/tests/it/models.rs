@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, net::Ipv4Addr, sync::LazyLock};
 
 use admitkit_webhook::{
-    pool::{self, Address, Pool},
-    quantity::Quantity,
-    selector::{Expression, LabelSelector},
+    values::pool::{self, Address, Pool},
+    values::quantity::Quantity,
+    values::selector::{Expression, LabelSelector},
 };
 use kube::core::SelectorExt;
 use num_bigint::BigInt;

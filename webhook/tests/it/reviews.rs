@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use admitkit_webhook::{kinds, options::Options, server::Router};
+use admitkit_webhook::{kinds, server::Router, server::options::Options};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use clap::Parser;
 use kube::client::Body;

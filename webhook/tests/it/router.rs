@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use admitkit_webhook::{
-    options::Options,
+    server::options::Options,
     server::{BODY_LIMIT, Router},
 };
 use bytes::Bytes;

@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 
 use super::BALANCERS;
 use crate::{
+    admission::object::{Metadata, Object},
+    admission::refusal::Refusal,
     kinds::{Context, Resource},
-    object::{Metadata, Object},
-    refusal::Refusal,
 };
 
 pub const GROUPS: Resource = Resource {

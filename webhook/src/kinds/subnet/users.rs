@@ -5,10 +5,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{IPS, Reference, SUBNETS, Spec};
 use crate::{
+    admission::object::Object,
+    admission::refusal::Refusal,
     cluster::{self, Presence},
     kinds::{Context, Resource},
-    object::Object,
-    refusal::Refusal,
 };
 
 pub struct Users {

@@ -8,7 +8,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::refusal::Refusal;
+use crate::admission::refusal::Refusal;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use crate::refusal::Refusal;
+use crate::admission::refusal::Refusal;
 
 pub type Labels = BTreeMap<String, String>;
 
