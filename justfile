@@ -44,6 +44,10 @@ generate:
     target/debug/admitkit schema config > docs/schemas/config.json
     target/debug/admitkit schema scenario > docs/schemas/scenario.json
 
+# Writes this machine's archive and wheel to dist/, with their checksums.
+dist:
+    harness/package/build.sh
+
 # Makes a developer cluster, with the webhook built, loaded and deployed.
 kind-up:
     kind get clusters | grep -qxF {{ quote(cluster) }} || kind create cluster --name {{ quote(cluster) }} --config kind-config.yaml

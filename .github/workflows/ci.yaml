@@ -12,7 +12,7 @@ jobs:
   test:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: ./.github/actions/set-up
       - run: just lint
       - run: just test
@@ -24,12 +24,12 @@ jobs:
       fail-fast: false
       matrix:
         backend: [local]
-        kubernetes: ["1.29", "1.30", "1.31", "1.32", "1.33", "1.34"]
+        kubernetes: ["1.29", "1.30", "1.31", "1.32", "1.33", "1.34", "1.35", "1.36"]
         include:
           - {backend: k3s, kubernetes: "1.34"}
           - {backend: kind, kubernetes: "1.34"}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: ./.github/actions/set-up
         with:
           kubernetes: ${{ matrix.kubernetes }}
@@ -41,7 +41,7 @@ jobs:
         if: ${{ matrix.backend == 'local' }}
         env:
           KUBERNETES_VERSION: ${{ matrix.kubernetes }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: reports-${{ matrix.backend }}-${{ matrix.kubernetes }}
@@ -50,11 +50,11 @@ jobs:
   deployed:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: ./.github/actions/set-up
       - run: just kind-up
       - run: just test-deployed --report junit=reports/junit.xml
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: reports-deployed

@@ -12,12 +12,12 @@ runs:
         toolchain: "1.95"
         components: clippy, rustfmt
     - uses: Swatinem/rust-cache@v2
-    - uses: extractions/setup-just@v3
+    - uses: extractions/setup-just@v4
     - uses: helm/kind-action@v1
       with:
         version: v0.31.0
         install_only: true
-    - uses: actions/cache@v4
+    - uses: actions/cache@v6
       with:
         path: ~/.cache/admitkit
         key: admitkit-${{ runner.os }}-${{ inputs.kubernetes }}-${{ hashFiles('harness/src/host/binaries/pins.txt') }}
