@@ -111,6 +111,12 @@ webhooks:
       namespace: admitkit-system
       path: /validate-epic-acnodal-io-v1-loadbalancer
   failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.operation != 'UPDATE' || ['envoy-replica-count',
+      'gue-tunnel-endpoints', 'proxy-if-info', 'public-address', 'public-ports'].exists(field,
+      object.?spec[?field] != oldObject.?spec[?field])
+    name: checked-fields
   matchPolicy: Equivalent
   name: vloadbalancer.kb.io
   rules:
@@ -120,6 +126,7 @@ webhooks:
     - v1
     operations:
     - CREATE
+    - UPDATE
     - DELETE
     resources:
     - loadbalancers

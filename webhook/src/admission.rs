@@ -1,6 +1,9 @@
-//! The vocabulary of admission, with no I/O: reviews, the objects in them, patches and refusals.
+//! The admission protocol: reviews, the objects in them, patches and refusals. It does no I/O.
 
-pub(crate) mod defaults;
-pub(crate) mod object;
-pub(crate) mod refusal;
-pub(crate) mod review;
+pub mod defaults;
+pub mod json;
+pub mod lazy;
+pub mod object;
+pub mod refusal;
+pub mod resource;
+pub mod review;

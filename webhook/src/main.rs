@@ -3,9 +3,12 @@
 use std::process::ExitCode;
 
 use admitkit_webhook::{
-    causes, manifests,
-    server::options::{Command, Options},
-    server::{self, Server},
+    error::with_causes,
+    manifests,
+    server::{
+        self, Server,
+        options::{Command, Options},
+    },
 };
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,26 +20,30 @@ fn main() -> ExitCode {
         print!("{}", manifests::render(set, &options.kinds()));
         return ExitCode::SUCCESS;
     }
-    // Only this crate may log: the Kubernetes client logs response bodies, and those hold tunnel keys.
-    tracing_subscriber::registry()
-        .with(
-            tracing_subscriber::fmt::layer()
-                .json()
-                .flatten_event(true)
-                .with_target(false),
-        )
-        .with(Targets::new().with_target("admitkit_webhook", options.log_level))
-        .init();
+    start_logging(options.log_level);
     match serve(&options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            tracing::error!("{}", causes(&error));
+            tracing::error!("{}", with_causes(&error));
             ExitCode::FAILURE
         }
     }
 }
 
-// A review takes microseconds, so handing it between threads would cost more than the work.
+fn start_logging(level: tracing::Level) {
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false);
+    // The Kubernetes client would log response bodies, and those hold tunnel keys.
+    let only_this_crate = Targets::new().with_target("admitkit_webhook", level);
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(only_this_crate)
+        .init();
+}
+
+// A small review takes microseconds, so handing it between threads would cost more than the work.
 #[tokio::main(flavor = "current_thread")]
 async fn serve(options: &Options) -> Result<(), server::Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(server::Error::WatchSignals)?;

@@ -1,45 +1,47 @@
-//! Listens, serves connections, and drains them.
+//! Opens the two ports, serves them, and drains them.
 
+mod body;
 mod certificate;
-pub(crate) mod metrics;
+mod clients;
+mod connection;
+mod health;
+mod judge;
+mod metrics;
 pub mod options;
+mod rejection;
 mod router;
+mod seats;
 
 use std::{
-    convert::Infallible,
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
 
-use hyper::service::service_fn;
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::{
-        conn::auto,
-        graceful::{GracefulShutdown, Watcher},
-    },
-};
+use rustix::process::{Resource, getrlimit};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket},
+    sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
 
-use self::certificate::Certificate;
-pub use self::router::{BODY_LIMIT, Router};
-use crate::server::options::Options;
+pub use self::{body::BODY_LIMIT, router::Router};
+use self::{
+    certificate::Certificate,
+    clients::Clients,
+    connection::{OperationsPort, ReviewPort},
+    options::Options,
+    seats::Seats,
+};
 
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-/// For a request's headers, counted from the last answer. It outlasts the 90 s after which the API server drops an
-/// idle connection itself, so that we never close one just as it is reused.
-const IDLE_TIME: Duration = Duration::from_secs(100);
 /// The longest that the API server waits for a hook.
 const FINISH_TIME: Duration = Duration::from_secs(30);
-/// Accepting fails when descriptors run out, and would fail again at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Over HTTP/1.1 the API server opens a connection for each request in flight, all at once.
+const BACKLOG: u32 = 1024;
+/// The seats are shares of this many descriptors, or of fewer if the process has fewer.
+const MOST_DESCRIPTORS: u64 = 1024;
 
 /// Why the server could not start.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +53,8 @@ pub enum Error {
     Listen(u16, #[source] io::Error),
     #[error("cannot load the certificate")]
     LoadCertificate(#[from] certificate::Error),
+    #[error("cannot load --client-ca-file")]
+    LoadClientAuthority(#[from] clients::Error),
     #[error("cannot find the cluster, which LoadBalancer and Subnet need")]
     FindCluster(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
@@ -60,76 +64,82 @@ pub struct Server {
     reviews: TcpListener,
     operations: TcpListener,
     certificate: Arc<Certificate>,
+    clients: Clients,
     router: Arc<Router>,
-    drain: Duration,
+    drain_time: Duration,
 }
 
 impl Server {
-    /// Loads the certificate and opens both ports.
+    /// Loads the certificates and opens both ports.
     pub async fn bind(options: &Options) -> Result<Self, Error> {
         let certificate = Arc::new(Certificate::load(&options.cert_dir)?);
-        let needs_cluster = options.kinds().iter().any(|kind| !kind.needs.is_empty());
+        let clients = Clients::load(options)?;
+        let needs_cluster = options.kinds().iter().any(|kind| !kind.rights.is_empty());
         let client = if needs_cluster {
             Some(connect().await.map_err(Error::FindCluster)?)
         } else {
             None
         };
         Ok(Self {
-            reviews: listen(options.host, options.port).await?,
-            operations: listen(options.host, options.health_port).await?,
+            reviews: listen(options.host, options.port)?,
+            operations: listen(options.host, options.health_port)?,
             certificate,
+            clients,
             router: Arc::new(Router::new(options, client)),
-            drain: Duration::from_secs(options.drain_seconds),
+            drain_time: Duration::from_secs(options.drain_seconds),
         })
     }
 
     /// Serves until `stop`, then drains.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self {
-            reviews,
-            operations,
-            certificate,
-            router,
-            drain,
-        } = self;
-        let port =
-            |listener: &TcpListener| listener.local_addr().ok().map(|address| address.port());
         tracing::info!(
-            port = port(&reviews),
-            health_port = port(&operations),
+            port = port_of(&self.reviews),
+            health_port = port_of(&self.operations),
             "serving"
         );
-        let acceptor = certificate.clone().acceptor();
-        let mut background = JoinSet::new();
-        background.spawn(router.clone().keep_up());
-        background.spawn(serve_operations(operations, router.clone(), certificate));
+        // The rest is for the API client, the watches and the certificate's files.
+        let descriptors = usable_descriptors();
+        let review_seats = Seats::new(descriptors * 5 / 8, Duration::from_secs(1));
+        let operations_seats = Seats::new(descriptors / 16, Duration::from_millis(50));
 
-        let connections = GracefulShutdown::new();
-        let serve = async {
-            loop {
-                let stream = accept(&reviews).await;
-                tokio::spawn(serve_reviews(
-                    stream,
-                    acceptor.clone(),
-                    router.clone(),
-                    connections.watcher(),
-                ));
-            }
+        let operations = OperationsPort {
+            router: self.router.clone(),
+            certificate: self.certificate.clone(),
         };
+        let mut background = JoinSet::new();
+        background.spawn(self.router.clone().keep_up());
+        background.spawn(operations.serve(self.operations, operations_seats));
+
+        // Each connection holds a receiver of this, and so tells when it has ended.
+        let closing = watch::Sender::new(());
+        let reviews = ReviewPort::new(self.router.clone(), self.certificate, self.clients);
         let drained = async {
             stop.await;
             tracing::info!("draining");
-            router.drain();
-            sleep(drain).await;
+            self.router.drain();
+            sleep(self.drain_time).await;
         };
         tokio::select! {
-            () = serve => {}
+            () = reviews.serve(self.reviews, review_seats, &closing) => {}
             () = drained => {}
         }
-        drop(reviews);
+
+        closing.send_replace(());
         tracing::info!("closing");
-        let _ = timeout(FINISH_TIME, connections.shutdown()).await;
+        match timeout(FINISH_TIME, closing.closed()).await {
+            Ok(()) => tracing::info!("every connection has ended"),
+            Err(_) => tracing::warn!("leaving reviews that the API server has given up on"),
+        }
     }
+}
+
+fn port_of(listener: &TcpListener) -> Option<u16> {
+    listener.local_addr().ok().map(|address| address.port())
+}
+
+fn usable_descriptors() -> usize {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    usize::try_from(limit.min(MOST_DESCRIPTORS)).expect("the number is small")
 }
 
 async fn connect() -> Result<kube::Client, Box<dyn std::error::Error + Send + Sync>> {
@@ -146,94 +156,24 @@ async fn connect() -> Result<kube::Client, Box<dyn std::error::Error + Send + Sy
     Ok(config.try_into()?)
 }
 
-async fn listen(host: Option<IpAddr>, port: u16) -> Result<TcpListener, Error> {
-    // The first of these that the machine has: IPv6's wildcard takes IPv4 too.
-    let hosts = host.map_or(
-        vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
-        |host| vec![host],
-    );
-    let addresses: Vec<_> = hosts
-        .into_iter()
-        .map(|host| SocketAddr::new(host, port))
-        .collect();
-    TcpListener::bind(addresses.as_slice())
-        .await
-        .map_err(|error| Error::Listen(port, error))
-}
-
-async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                let _ = stream.set_nodelay(true);
-                return stream;
-            }
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                sleep(ACCEPT_PAUSE).await;
-            }
-        }
-    }
-}
-
-/// The protocol is fixed in advance, since hyper would wait without limit for the bytes that tell it.
-fn protocol(http2: bool) -> auto::Builder<TokioExecutor> {
-    let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder
-        .http1()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_TIME);
-    builder
-        .http2()
-        .timer(TokioTimer::new())
-        .keep_alive_interval(IDLE_TIME);
-    if http2 {
-        builder.http2_only()
-    } else {
-        builder.http1_only()
-    }
-}
-
-async fn serve_reviews(
-    stream: TcpStream,
-    acceptor: TlsAcceptor,
-    router: Arc<Router>,
-    watcher: Watcher,
-) {
-    let stream = match timeout(HANDSHAKE_TIME, acceptor.accept(stream)).await {
-        Ok(Ok(stream)) => stream,
-        // A probe that only opens the port is not worth a line.
-        Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return,
-        Ok(Err(error)) => return tracing::warn!(%error, "a TLS handshake failed"),
-        Err(_) => return tracing::warn!("a TLS handshake timed out"),
+fn listen(host: Option<IpAddr>, port: u16) -> Result<TcpListener, Error> {
+    let listener = match host {
+        Some(host) => listen_at(host, port),
+        // IPv6's wildcard takes IPv4 too, but some machines have no IPv6.
+        None => listen_at(Ipv6Addr::UNSPECIFIED.into(), port).or_else(|error| {
+            tracing::debug!(%error, "listening on IPv4 alone");
+            listen_at(Ipv4Addr::UNSPECIFIED.into(), port)
+        }),
     };
-    let protocol = protocol(stream.get_ref().1.alpn_protocol() == Some(b"h2"));
-    let service = service_fn(move |request| {
-        let router = router.clone();
-        async move { Ok::<_, Infallible>(router.review(request).await) }
-    });
-    let _ = watcher
-        .watch(protocol.serve_connection(TokioIo::new(stream), service))
-        .await;
+    listener.map_err(|error| Error::Listen(port, error))
 }
 
-async fn serve_operations(
-    listener: TcpListener,
-    router: Arc<Router>,
-    certificate: Arc<Certificate>,
-) {
-    loop {
-        let stream = accept(&listener).await;
-        let (router, certificate) = (router.clone(), certificate.clone());
-        let service = service_fn(move |request: http::Request<_>| {
-            let router = router.clone();
-            router.metrics.certificate_expiry.set(certificate.expiry());
-            async move { Ok::<_, Infallible>(router.operate(request.uri().path()).await) }
-        });
-        tokio::spawn(async move {
-            protocol(false)
-                .serve_connection(TokioIo::new(stream), service)
-                .await
-        });
-    }
+fn listen_at(host: IpAddr, port: u16) -> io::Result<TcpListener> {
+    let socket = match host {
+        IpAddr::V4(_) => TcpSocket::new_v4()?,
+        IpAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(SocketAddr::new(host, port))?;
+    socket.listen(BACKLOG)
 }

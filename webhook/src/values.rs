@@ -1,6 +1,8 @@
-//! The small languages that fields are written in, each read as Go reads it.
+//! The small languages inside objects, each read as Go reads it. Nothing here does I/O.
 
-pub(crate) mod dns_template;
+pub mod dns_template;
+mod duration;
+pub mod go_types;
 pub mod pool;
 pub mod quantity;
 pub mod selector;

@@ -1,73 +1,91 @@
 //! Single requests through a real API server.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use admitkit::{Environment, Namespace};
-use admitkit_tests::{balancer, fill, ipam, send, tenant};
+use admitkit_tests::{EPIC, IPAM, balancer, collection, fill, ipam, ips, send, tenant};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::{
     Result, in_turns, row,
-    workspace::{CLUSTERS, Workspace, cluster},
+    workspace::{CLUSTERS, Workspace, binary, cluster},
 };
 
 const MANY: usize = 10_000;
+/// The fuzzer has this many cases in flight.
+const IN_FLIGHT: usize = 16;
 
-async fn timed<T>(work: impl IntoFuture<Output = T>) -> (Duration, T) {
+pub async fn timed<T>(work: impl IntoFuture<Output = T>) -> (Duration, T) {
     let start = Instant::now();
     let result = work.await;
     (start.elapsed(), result)
 }
 
-/// An environment whose API server calls the webhook itself.
-async fn without_tap(workspace: &Workspace) -> Result<Environment> {
+/// An environment whose API server calls the webhook itself. Send to it with a plain client.
+pub async fn without_tap(workspace: &Workspace) -> Result<Environment> {
     let environment = workspace.project().start().await?;
-    let (replica, client) = (&environment.replicas()[0], environment.client().await?);
-    let bundle = STANDARD.encode(std::fs::read(replica.fill("{caFile}"))?);
-    for (kind, verb) in [("mutating", "mutate"), ("validating", "validate")] {
+    let client = environment.client().await?;
+    let replica = &environment.replicas()[0];
+    let bundle = STANDARD.encode(fs::read(replica.fill("{caFile}"))?);
+    for (phase, verb) in [("mutating", "mutate"), ("validating", "validate")] {
         let path = format!(
-            "/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/admitkit-webhook"
+            "/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/admitkit-webhook"
         );
         let mut registration = send(&client, "GET", &path, &Value::Null).await?;
-        let url = replica.fill(&format!(
-            "https://127.0.0.1:{{port}}/{verb}-infrastructure-cluster-x-k8s-io-v1beta1-gcpmanagedcluster"
-        ));
-        registration["webhooks"][1]["clientConfig"] = json!({"url": url, "caBundle": bundle});
+        for hook in registration["webhooks"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+        {
+            if let Some(hook_path) = path_of(hook, verb) {
+                let url = replica.fill("https://127.0.0.1:{port}") + &hook_path;
+                hook["clientConfig"] = json!({"url": url, "caBundle": bundle});
+            }
+        }
         send(&client, "PUT", &path, &registration).await?;
     }
     Ok(environment)
 }
 
+/// The path at which the webhook serves a hook. The harness' own markers have none.
+fn path_of(hook: &Value, verb: &str) -> Option<String> {
+    let plural = &hook["rules"][0]["resources"][0];
+    let kind = admitkit_webhook::kinds::ALL
+        .iter()
+        .find(|kind| plural == kind.resource.plural)?;
+    kind.paths().find(|path| path[1..].starts_with(verb))
+}
+
 pub async fn tap(workspace: &Workspace) -> Result<()> {
-    let (tapped, direct) = (
+    let environments = [
         workspace.project().start().await?,
         without_tap(workspace).await?,
-    );
-    let namespaces = [tapped.namespace().await?, direct.namespace().await?];
-    let mut names = (0..).map(|number| format!("c-{number}"));
-    let large = (0..1000)
-        .map(|number| (format!("label-{number}"), "x".repeat(1000)))
-        .collect();
+    ];
+    let tapped = environments[0].namespace().await?;
+    let direct = environments[1].namespace().await?;
+    let large = (0..1000).map(|number| (format!("label-{number}"), "x".repeat(1000)));
+    let mut number = 0;
     for (work, rounds, labels) in [
         (
             "A step through the tap, against one whose hooks are called directly",
             3000,
             json!({}),
         ),
-        ("The same with an object of 1 MB", 30, large),
+        ("The same with an object of 1 MB", 30, large.collect()),
     ] {
         let [ours, baseline] = in_turns(rounds, async || {
-            let mut object = cluster(&names.next().unwrap_or_default(), false);
+            number += 1;
+            let mut object = cluster(&format!("c-{number}"), false);
             object["spec"]["additionalLabels"] = labels.clone();
-            let (a, b) = (
-                timed(namespaces[0].create(&object)).await,
-                timed(namespaces[1].create(&object)).await,
-            );
-            a.1?.assert_allowed();
-            b.1?.assert_allowed();
-            Ok([a.0, b.0])
+            Ok([
+                time_create(&tapped, &object).await?,
+                time_create(&direct, &object).await?,
+            ])
         })
         .await?;
         row(work, ours, baseline);
@@ -75,63 +93,33 @@ pub async fn tap(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
+async fn time_create(namespace: &Namespace, object: &Value) -> Result<Duration> {
+    let (time, step) = timed(namespace.create(object)).await;
+    step?.assert_allowed();
+    Ok(time)
+}
+
 pub async fn fuzz(workspace: &Workspace) -> Result<()> {
     let environment = without_tap(workspace).await?;
-    let (client, path, object) = (
-        environment.client().await?,
-        format!("{CLUSTERS}?dryRun=All"),
-        cluster("a", false),
-    );
-    // Half of the fuzzer's cases for this kind are updates, which cost the API server more than creates.
-    let mut changed = send(&client, "POST", CLUSTERS, &cluster("b", false)).await?;
-    changed["spec"]["additionalLabels"] = json!({"team": "a"});
-    changed["metadata"]["managedFields"].take();
-    let stored = format!("{CLUSTERS}/b?dryRun=All");
-    let worker = async |_| -> kube::Result<()> {
-        for turn in 0..MANY / 16 {
-            let (method, path, body) = if turn % 2 == 0 {
-                ("POST", &path, &object)
-            } else {
-                ("PUT", &stored, &changed)
-            };
-            send(&client, method, path, body).await?;
-        }
-        Ok(())
-    };
+    let client = environment.client().await?;
+    let created = cluster("a", false);
+    let mut updated = send(&client, "POST", CLUSTERS, &cluster("b", false)).await?;
+    updated["spec"]["additionalLabels"] = json!({"team": "a"});
+    updated["metadata"]["managedFields"].take();
 
-    // The same kind alone, and without the time to start.
     workspace
-        .set_scenarios(1, &json!([{"create": object}]))
+        .set_scenarios(1, &json!([{"create": created}]))
         .await?;
-    let mut config: Value =
-        serde_json::from_slice(&std::fs::read(workspace.path("admitkit.yaml"))?)?;
-    let generated = |set| json!({"command": [crate::workspace::binary("admitkit-webhook"), "manifests", set, "--kinds=GCPManagedCluster"]});
-    let manifests = &config["manifests"];
-    config["manifests"] = json!([
-        manifests[0],
-        format!("{}/rbac.yaml", manifests[1].as_str().unwrap_or_default()),
-        generated("registrations")
-    ]);
-    std::fs::write(workspace.path("fuzz.yaml"), config.to_string())?;
-    let run = async |cases: usize| -> Result<Duration> {
-        let mut command = workspace.admitkit(&[
-            "--config=fuzz.yaml",
-            "fuzz",
-            "--seed=1",
-            &format!("--cases={cases}"),
-        ]);
-        let (time, output) = timed(command.output()).await;
-        if output?.status.success() {
-            Ok(time)
-        } else {
-            Err("the fuzzer failed".into())
-        }
-    };
-    run(1).await?;
+    write_config_for_one_kind(workspace)?;
+    // The first run writes the seed.
+    time_fuzzer(workspace, 1).await?;
     let [ours, baseline] = in_turns(3, async || {
-        let (baseline, result) = timed(try_join_all((0..16).map(worker))).await;
-        result?;
-        Ok([run(MANY + 1).await?.saturating_sub(run(1).await?), baseline])
+        let senders = (0..IN_FLIGHT).map(|_| send_dry_runs(&client, &created, &updated));
+        let (baseline, sent) = timed(try_join_all(senders)).await;
+        sent?;
+        let whole_run = time_fuzzer(workspace, MANY + 1).await?;
+        let start_and_stop = time_fuzzer(workspace, 1).await?;
+        Ok([whole_run.saturating_sub(start_and_stop), baseline])
     })
     .await?;
     row(
@@ -142,45 +130,83 @@ pub async fn fuzz(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-/// A pool with `count` LoadBalancers at its start.
-async fn occupied(
-    workspace: &Workspace,
-    pool: &str,
-    count: usize,
-) -> Result<(Environment, Namespace)> {
-    let environment = workspace.project().start().await?;
-    let namespace = tenant(&environment, pool).await?;
-    let collection = format!(
-        "/apis/epic.acnodal.io/v1/namespaces/{}/loadbalancers",
-        namespace.name()
+/// Half of the fuzzer's cases for this kind are updates, which cost the API server more.
+async fn send_dry_runs(client: &kube::Client, created: &Value, updated: &Value) -> Result<()> {
+    for _ in 0..MANY / IN_FLIGHT / 2 {
+        send(client, "POST", &format!("{CLUSTERS}?dryRun=All"), created).await?;
+        send(client, "PUT", &format!("{CLUSTERS}/b?dryRun=All"), updated).await?;
+    }
+    Ok(())
+}
+
+/// Writes `fuzz.yaml`, which registers only the hooks that the baseline calls.
+fn write_config_for_one_kind(workspace: &Workspace) -> Result<()> {
+    let mut config: Value = serde_json::from_slice(&fs::read(workspace.path("admitkit.yaml"))?)?;
+    let crds = config["manifests"][0].take();
+    let rbac = format!(
+        "{}/rbac.yaml",
+        config["manifests"][1].as_str().unwrap_or_default()
     );
-    fill(
-        &environment.client().await?,
-        &collection,
-        (0..count).map(|number| balancer(&format!("old-{number}"), &json!({}))),
-    )
-    .await?;
-    Ok((environment, namespace))
+    let print = [
+        &binary("admitkit-webhook"),
+        "manifests",
+        "registrations",
+        "--kinds=GCPManagedCluster",
+    ];
+    config["manifests"] = json!([crds, rbac, {"command": print}]);
+    Ok(fs::write(workspace.path("fuzz.yaml"), config.to_string())?)
+}
+
+async fn time_fuzzer(workspace: &Workspace, cases: usize) -> Result<Duration> {
+    let cases = format!("--cases={cases}");
+    let mut fuzzer = workspace.admitkit(&["--config=fuzz.yaml", "fuzz", "--seed=1", &cases]);
+    let (time, output) = timed(fuzzer.output()).await;
+    if !output?.status.success() {
+        return Err("the fuzzer failed".into());
+    }
+    Ok(time)
+}
+
+/// A pool with some LoadBalancers at its start.
+struct OccupiedPool {
+    _environment: Environment,
+    namespace: Namespace,
+}
+
+impl OccupiedPool {
+    async fn new(workspace: &Workspace, pool: &str, count: usize) -> Result<Self> {
+        let environment = workspace.project().start().await?;
+        let namespace = tenant(&environment, pool).await?;
+        let path = collection(EPIC, &namespace, "loadbalancers");
+        let balancers = (0..count).map(|number| balancer(&format!("old-{number}"), &json!({})));
+        fill(&environment.client().await?, &path, balancers).await?;
+        Ok(Self {
+            _environment: environment,
+            namespace,
+        })
+    }
+
+    /// Times one create, and then removes its LoadBalancer.
+    async fn time_allocation(&self) -> Result<Duration> {
+        let time = time_create(&self.namespace, &balancer("new", &json!({}))).await?;
+        self.namespace.delete("lb/new").await?;
+        self.namespace
+            .patch("lb/new", json!({"metadata": {"finalizers": null}}))
+            .await?;
+        Ok(time)
+    }
 }
 
 pub async fn allocation(workspace: &Workspace) -> Result<()> {
-    let few = occupied(workspace, "10.0.0.0/8", 10).await?;
-    let (many, huge) = (
-        occupied(workspace, "10.0.0.0/8", MANY).await?,
-        occupied(workspace, "2001:db8::/32", 10).await?,
-    );
+    let few = OccupiedPool::new(workspace, "10.0.0.0/8", 10).await?;
+    let many = OccupiedPool::new(workspace, "10.0.0.0/8", MANY).await?;
+    let huge = OccupiedPool::new(workspace, "2001:db8::/32", 10).await?;
     let [few, many, huge] = in_turns(200, async || {
-        let mut times = [Duration::ZERO; 3];
-        for ((_, namespace), time) in [&few, &many, &huge].into_iter().zip(&mut times) {
-            let (taken, step) = timed(namespace.create(&balancer("new", &json!({})))).await;
-            step?.assert_allowed();
-            *time = taken;
-            namespace.delete("lb/new").await?;
-            namespace
-                .patch("lb/new", json!({"metadata": {"finalizers": null}}))
-                .await?;
-        }
-        Ok(times)
+        Ok([
+            few.time_allocation().await?,
+            many.time_allocation().await?,
+            huge.time_allocation().await?,
+        ])
     })
     .await?;
     row(
@@ -196,37 +222,34 @@ pub async fn allocation(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
+/// A namespace with the Subnet `a`, and this many IPs that do not keep it from being deleted.
+pub async fn subnet_among(environment: &Environment, count: usize) -> Result<Namespace> {
+    let namespace = environment.namespace().await?;
+    let client = environment.client().await?;
+    let subnet = ipam("Subnet", "a", &json!({"cidr": "10.0.0.0/8"}));
+    send(
+        &client,
+        "POST",
+        &collection(IPAM, &namespace, "subnets"),
+        &subnet,
+    )
+    .await?;
+    fill(&client, &collection(IPAM, &namespace, "ips"), ips(count)).await?;
+    Ok(namespace)
+}
+
+async fn time_delete(namespace: &Namespace) -> Result<Duration> {
+    let (time, step) = timed(namespace.delete("subnet/a").dry_run()).await;
+    step?.assert_allowed();
+    Ok(time)
+}
+
 pub async fn subnet_delete(workspace: &Workspace) -> Result<()> {
     let environment = workspace.project().start().await?;
-    let namespaces = [
-        environment.namespace().await?,
-        environment.namespace().await?,
-    ];
-    for (namespace, count) in namespaces.iter().zip([MANY, 10]) {
-        namespace
-            .create(&ipam("Subnet", "a", &json!({"cidr": "10.0.0.0/8"})))
-            .await?
-            .assert_allowed();
-        let collection = format!(
-            "/apis/ipam.metal.ironcore.dev/v1alpha1/namespaces/{}/ips",
-            namespace.name()
-        );
-        let ips = (0..count).map(|number| {
-            ipam(
-                "IP",
-                &format!("ip-{number}"),
-                &json!({"subnet": {"name": "a"}}),
-            )
-        });
-        fill(&environment.client().await?, &collection, ips).await?;
-    }
-    let delete = async |namespace: &Namespace| -> Result<Duration> {
-        let (time, step) = timed(namespace.delete("subnet/a").dry_run()).await;
-        step?.assert_allowed();
-        Ok(time)
-    };
+    let many = subnet_among(&environment, MANY).await?;
+    let few = subnet_among(&environment, 10).await?;
     let [many, few] = in_turns(9, async || {
-        Ok([delete(&namespaces[0]).await?, delete(&namespaces[1]).await?])
+        Ok([time_delete(&many).await?, time_delete(&few).await?])
     })
     .await?;
     row("A Subnet's delete among 10,000 IPs, against 10", many, few);

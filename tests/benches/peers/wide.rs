@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     Result, in_turns,
     launch::{Run, one_denial, stock_denial},
-    reviews::{load, review},
+    reviews::{dry_run_review, load},
     row,
     workspace::{Workspace, cluster},
 };
@@ -131,7 +131,7 @@ pub async fn each_kind(workspace: &Workspace) -> Result<()> {
         let mut object = step.assert_allowed().object().clone();
         object["metadata"]["namespace"] = namespace.name().into();
         let kind = kinds::named(object["kind"].as_str().unwrap_or_default())?;
-        cases.push((kind, review(&object, kind.resource.plural, true)));
+        cases.push((kind, dry_run_review(&object, kind.resource.plural)));
     }
     let times: [Duration; 5] = in_turns(3, async || {
         let mut times = [Duration::ZERO; 5];

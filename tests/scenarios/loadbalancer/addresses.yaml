@@ -74,7 +74,7 @@ given:
 steps:
   - patch: lb/shop
     merge: {spec: {public-address: 192.0.2.11}}
-    expect: {hooks: []}
+    expect: allowed
   - create:
       file: ../fixtures/balancer.yaml
       merge: {metadata: {name: second}, spec: {public-address: 192.0.2.11}}
@@ -118,3 +118,29 @@ steps:
       file: ../fixtures/balancer.yaml
       merge: {metadata: {name: second}}
     expect: {object: {spec: {public-address: 192.0.2.11}}}
+---
+description: Rejects an update to an address that is held, or to no address.
+given:
+  - file: ../fixtures/prefix.yaml
+  - file: ../fixtures/account.yaml
+  - file: ../fixtures/group.yaml
+  - file: ../fixtures/balancer.yaml
+  - file: ../fixtures/balancer.yaml
+    merge: {metadata: {name: unclaimed}, spec: {public-address: 192.0.2.11}}
+    bypass: true
+steps:
+  - patch: lb/shop
+    merge: {spec: {public-address: 192.0.2.11}}
+    expect: {denied: another LoadBalancer holds this address, code: 403}
+  - patch: lb/unclaimed
+    merge: {spec: {public-address: 192.0.2.10}}
+    expect: {denied: another LoadBalancer holds this address, code: 403}
+  - patch: lb/shop
+    merge: {spec: {public-address: nowhere}}
+    expect: {denied: must be an IP address, code: 403}
+  - patch: lb/shop
+    merge: {spec: {public-address: "::ffff:192.0.2.10"}}
+    expect: allowed
+  - patch: lb/shop
+    merge: {spec: {display-name: renamed}}
+    expect: {hooks: []}

@@ -1,17 +1,31 @@
-//! Racing creates never share an address, and leave none unused.
+//! Racing writes never share an address, and leave none unused.
 
-use std::{cell::Cell, collections::BTreeSet, net::Ipv4Addr};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+    pin::pin,
+};
 
 use admitkit::{Environment, Namespace, Outcome, Result, Step};
-use admitkit_tests::{address, balancer, project, tenant};
-use futures::future::try_join_all;
-use serde_json::json;
+use admitkit_tests::{EPIC, address, balancer, project, send, tenant};
+use futures::{TryStreamExt, future::try_join_all};
+use kube::core::WatchEvent;
+use serde_json::{Value, json};
 
-use crate::list;
+use crate::cluster::{HELD, allocate, at, list};
 
 const TENANTS: u32 = 40;
-/// In the same priority level as the webhook's account would be without its FlowSchema.
+/// This is in the priority level that the webhook's account would have without its FlowSchema.
 const CREATOR: &str = "system:serviceaccount:default:creator";
+
+async fn tenants(environment: &Environment, count: u32, pool: &str) -> Result<Vec<Namespace>> {
+    let mut tenants = Vec::new();
+    for _ in 0..count {
+        tenants.push(tenant(environment, pool).await?);
+    }
+    Ok(tenants)
+}
 
 async fn create(namespace: &Namespace, number: u32) -> Result<Step> {
     namespace
@@ -20,41 +34,38 @@ async fn create(namespace: &Namespace, number: u32) -> Result<Step> {
         .await
 }
 
-/// Has each tenant call `each` for its share of a pool of `count`, and checks that the pool is then exactly full.
+fn address_of(balancer: &Value) -> Ipv4Addr {
+    balancer["spec"]["public-address"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
+/// Has each tenant `create_one` for its share of a pool of `size`, which must then be just full.
 async fn fill_exactly(
     environment: &Environment,
-    count: u32,
-    each: impl AsyncFn(&Namespace, u32) -> Result<Step>,
+    size: u32,
+    create_one: impl AsyncFn(&Namespace, u32) -> Result<Step>,
 ) -> Result<()> {
-    let pool: BTreeSet<_> = (0..count)
+    let pool: Vec<_> = (0..size)
         .map(|index| Ipv4Addr::from(0x0a00_0000 + index))
         .collect();
     let range = format!("{}-{}", pool.first().unwrap(), pool.last().unwrap());
-    let mut tenants = Vec::new();
-    for _ in 0..TENANTS {
-        tenants.push(tenant(environment, &range).await?);
-    }
-    let races = tenants.iter().map(async |namespace| -> Result<()> {
-        for number in 0..count / TENANTS {
-            address(&each(namespace, number).await?);
+    let tenants = tenants(environment, TENANTS, &range).await?;
+    let shares = tenants.iter().map(async |namespace| -> Result<()> {
+        for number in 0..size / TENANTS {
+            create_one(namespace, number).await?.assert_allowed();
         }
         Ok(())
     });
-    try_join_all(races).await?;
+    try_join_all(shares).await?;
 
-    let stored = list(environment, "/apis/epic.acnodal.io/v1/loadbalancers").await;
-    let addresses = stored.iter().map(|balancer| {
-        balancer["spec"]["public-address"]
-            .as_str()
-            .unwrap()
-            .parse()
-            .unwrap()
-    });
-    assert_eq!(
-        (stored.len(), addresses.collect::<BTreeSet<_>>()),
-        (pool.len(), pool)
-    );
-    create(&tenants[0], count).await?.assert_denied("pool full");
+    let stored = list(environment, &format!("{EPIC}/loadbalancers")).await;
+    let mut addresses: Vec<_> = stored.iter().map(address_of).collect();
+    addresses.sort();
+    assert_eq!(addresses, pool);
+    create(&tenants[0], size).await?.assert_denied("pool full");
     Ok(())
 }
 
@@ -65,24 +76,18 @@ async fn a_thousand_creates_fill_a_pool_exactly() -> Result<()> {
 
 #[tokio::test]
 async fn so_do_creates_that_take_every_seat_of_their_priority_level() -> Result<()> {
-    let flags = [
-        "--enable-priority-and-fairness=true",
-        "--max-requests-inflight=40",
-        "--max-mutating-requests-inflight=20",
-    ];
-    let environment = flags
-        .into_iter()
-        .fold(project(), admitkit::Builder::api_server_arg)
-        .start()
-        .await?;
-    fill_exactly(&environment, 400, create).await
+    let builder = project()
+        .api_server_arg("--enable-priority-and-fairness=true")
+        .api_server_arg("--max-requests-inflight=40")
+        .api_server_arg("--max-mutating-requests-inflight=20");
+    fill_exactly(&builder.start().await?, 400, create).await
 }
 
 #[tokio::test]
 async fn a_replica_that_is_killed_in_mid_create_loses_no_address() -> Result<()> {
     let environment = project().start().await?;
     let (begun, broken) = (Cell::new(0), Cell::new(0));
-    let create_despite_a_crash = async |namespace: &Namespace, number| {
+    fill_exactly(&environment, 200, async |namespace: &Namespace, number| {
         if begun.replace(begun.get() + 1) == 100 {
             environment.replicas()[0].kill().await;
         }
@@ -90,41 +95,140 @@ async fn a_replica_that_is_killed_in_mid_create_loses_no_address() -> Result<()>
         if step.outcome() != Outcome::Failed {
             return Ok(step);
         }
-        // What a client does, and what must find the claim that the dead replica made for it.
+        // A client would try again, and must then find the claim that the dead replica made for it.
         broken.set(broken.get() + 1);
         create(namespace, number).await
-    };
-    fill_exactly(&environment, 200, create_despite_a_crash).await?;
+    })
+    .await?;
     assert!(broken.get() > 0, "no create was under way at the kill");
     Ok(())
 }
 
 #[tokio::test]
-async fn of_creates_that_supply_one_address_exactly_one_wins() -> Result<()> {
+async fn of_creates_and_updates_that_want_one_address_exactly_one_wins() -> Result<()> {
     let environment = project().start().await?;
-    let mut tenants = Vec::new();
-    for _ in 0..8 {
-        tenants.push(tenant(&environment, "10.0.0.0/24").await?);
-    }
+    let tenants = tenants(&environment, 8, "10.0.0.0/24").await?;
+    let (movers, creators) = tenants.split_at(4);
+    try_join_all(movers.iter().map(|namespace| allocate(namespace, "mover"))).await?;
     for round in 0..10 {
-        let wanted = balancer(
-            &format!("lb-{round}"),
-            &json!({"public-address": format!("192.0.2.{round}")}),
-        );
-        let steps = try_join_all(
-            tenants
-                .iter()
-                .map(|namespace| namespace.create(&wanted).into_future()),
-        )
-        .await?;
-        let losers: Vec<_> = steps
+        let spec = at(&format!("192.0.2.{round}"));
+        let new = balancer(&format!("lb-{round}"), &spec);
+        let moves = movers
             .iter()
-            .filter(|step| step.outcome() != Outcome::Allowed)
-            .collect();
-        assert_eq!(losers.len(), 7);
-        for loser in losers {
-            loser.assert_denied("another LoadBalancer holds this address");
-        }
+            .map(|tenant| tenant.patch("lb/mover", json!({"spec": spec})));
+        let creates = creators.iter().map(|tenant| tenant.create(&new));
+        let steps = try_join_all(moves.chain(creates).map(IntoFuture::into_future)).await?;
+
+        let losers = steps
+            .iter()
+            .filter(|step| step.outcome() != Outcome::Allowed);
+        assert_eq!(losers.map(|loser| loser.assert_denied(HELD)).count(), 7);
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn racing_applies_of_one_new_name_all_succeed() -> Result<()> {
+    let environment = project().start().await?;
+    let namespace = tenant(&environment, "10.0.0.0/24").await?;
+    let client = environment.client().await?;
+    for round in 0..25 {
+        let name = format!("lb-{round}");
+        let object = balancer(&name, &json!({})).to_string();
+        let path = format!(
+            "{EPIC}/namespaces/{}/loadbalancers/{name}",
+            namespace.name()
+        );
+        let applies = (0..4).map(async |manager| {
+            // Each round spreads the applies further, so that some straddle the first one's write.
+            for _ in 0..manager * round / 4 {
+                client.apiserver_version().await?;
+            }
+            let request = http::Request::patch(format!("{path}?fieldManager=m{manager}"));
+            let request = request.header("content-type", "application/apply-patch+yaml");
+            client
+                .request::<Value>(request.body(object.clone().into()).unwrap())
+                .await
+        });
+        let applied = try_join_all(applies).await.unwrap();
+        assert_eq!(
+            applied
+                .iter()
+                .map(address_of)
+                .collect::<BTreeSet<_>>()
+                .len(),
+            1
+        );
+    }
+    Ok(())
+}
+
+/// Creates, moves and deletes one LoadBalancer at random, and counts the writes that were allowed.
+async fn churn(namespace: &Namespace, mut random: fastrand::Rng) -> Result<usize> {
+    let mut exists = false;
+    let mut allowed = 0;
+    for _ in 0..25 {
+        let wanted = at(&format!("10.0.0.{}", random.u8(1..=6)));
+        let step = match (exists, random.bool()) {
+            (false, true) => namespace.create(&balancer("a", &json!({}))).await?,
+            (false, false) => namespace.create(&balancer("a", &wanted)).await?,
+            (true, true) => namespace.patch("lb/a", json!({"spec": wanted})).await?,
+            (true, false) => {
+                let finalized = json!({"metadata": {"finalizers": null}});
+                namespace.patch("lb/a", finalized).await?.assert_allowed();
+                namespace.delete("lb/a").await?.assert_allowed();
+                exists = false;
+                continue;
+            }
+        };
+        if step.outcome() == Outcome::Allowed {
+            exists = true;
+            allowed += 1;
+        } else if !step.message().contains("pool full") {
+            step.assert_denied(HELD);
+        }
+    }
+    Ok(allowed)
+}
+
+#[tokio::test]
+async fn no_moment_of_a_random_history_has_an_address_twice() -> Result<()> {
+    let environment = project().start().await?;
+    let tenants = tenants(&environment, 8, "10.0.0.1-10.0.0.6").await?;
+    let client = environment.client().await?;
+    let path = format!("{EPIC}/loadbalancers");
+    let before = send(&client, "GET", &path, &Value::Null).await.unwrap();
+
+    let seeded = tenants.iter().zip((1..).map(fastrand::Rng::with_seed));
+    let allowed = try_join_all(seeded.map(|(tenant, random)| churn(tenant, random))).await?;
+    assert!(allowed.iter().sum::<usize>() > 20, "{allowed:?}");
+    assert_eq!(
+        address(&tenants[0].create(&balancer("end", &at("10.9.9.9"))).await?),
+        "10.9.9.9"
+    );
+
+    // A watch from the start shows every state that was ever stored.
+    let start = before["metadata"]["resourceVersion"].as_str().unwrap();
+    let watch = http::Request::get(format!("{path}?watch=true&resourceVersion={start}"));
+    let events = client
+        .request_events::<Value>(watch.body(Vec::new()).unwrap())
+        .await
+        .unwrap();
+    let mut events = pin!(events);
+    let mut held = BTreeMap::new();
+    loop {
+        match events.try_next().await.unwrap().unwrap() {
+            WatchEvent::Added(last) if last["metadata"]["name"] == "end" => return Ok(()),
+            WatchEvent::Added(stored) | WatchEvent::Modified(stored) => {
+                held.insert(stored["metadata"]["uid"].to_string(), address_of(&stored));
+            }
+            WatchEvent::Deleted(gone) => _ = held.remove(&gone["metadata"]["uid"].to_string()),
+            other => panic!("the watch gave {other:?}"),
+        }
+        assert_eq!(
+            held.values().collect::<BTreeSet<_>>().len(),
+            held.len(),
+            "{held:?}"
+        );
+    }
 }

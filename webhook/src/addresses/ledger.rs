@@ -6,72 +6,53 @@ use std::{
 };
 
 use rangemap::RangeInclusiveSet;
-use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::{Holder, claim::Claim, mirror::Versioned};
-use crate::{
-    admission::object::Object,
-    values::pool::{Address, Pool},
+use super::{
+    balancer::Balancer,
+    claim::{Claim, Holder, Stage, Write},
 };
+use crate::values::pool::{Address, Pool};
 
-/// The API server ends a create within 34 s, whatever time-out the client asked for.
-const CREATE_LIFETIME: Duration = Duration::from_mins(1);
+/// The API server ends a write within 34 s, whatever time-out the client asked for.
+const WRITE_LIFETIME: Duration = Duration::from_mins(1);
 
-pub type Balancer = Object<BalancerSpec>;
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-pub struct BalancerSpec {
-    public_address: String,
-}
-
-impl BalancerSpec {
-    pub fn address(&self) -> Option<Address> {
-        self.public_address.parse().ok()
-    }
-}
-
-impl Versioned for Balancer {
-    fn resource_version(&self) -> &str {
-        &self.metadata.resource_version
-    }
+/// The latest version at which an object was seen stored or deleted.
+struct Sighting {
+    version: u64,
+    at: Instant,
 }
 
 #[derive(Default)]
 pub struct Ledger {
     stored: HashMap<Holder, Address>,
-    /// Updates are unchecked, so an address can have several holders.
+    /// Past the hooks, an address can get several holders.
     holders: HashMap<Address, Vec<Holder>>,
-    /// The uids that were lately seen in storage, and whose creates are therefore over.
-    landed: HashMap<String, Instant>,
+    /// The objects that were seen lately, by uid.
+    sightings: HashMap<String, Sighting>,
     claims: HashMap<Address, Claim>,
-    /// The claimed addresses that no stored LoadBalancer has.
+    /// The claimed addresses that no stored LoadBalancer has. They are few.
     unused_claims: HashSet<Address>,
+    /// The addresses that this replica's requests are trying for.
     reserved: HashSet<Address>,
+    /// The addresses that are stored, reserved or under a live claim.
     taken: RangeInclusiveSet<u128>,
 }
 
 impl Ledger {
     pub fn put_balancer(&mut self, balancer: &Balancer) {
-        self.move_balancer(balancer, balancer.spec.address());
+        self.sight(balancer);
+        self.assign(&balancer.holder, balancer.address);
     }
 
     pub fn forget_balancer(&mut self, balancer: &Balancer) {
-        self.move_balancer(balancer, None);
-    }
-
-    fn move_balancer(&mut self, balancer: &Balancer, address: Option<Address>) {
-        self.landed
-            .insert(balancer.metadata.uid.clone(), Instant::now());
-        self.assign(
-            Holder::new(&balancer.metadata.namespace, &balancer.metadata.name),
-            address,
-        );
+        self.sight(balancer);
+        self.assign(&balancer.holder, None);
     }
 
     pub fn replace_balancers(&mut self, balancers: &[Balancer]) {
-        for holder in self.stored.keys().cloned().collect::<Vec<_>>() {
+        let known: Vec<_> = self.stored.keys().cloned().collect();
+        for holder in &known {
             self.assign(holder, None);
         }
         for balancer in balancers {
@@ -79,10 +60,18 @@ impl Ledger {
         }
     }
 
-    fn assign(&mut self, holder: Holder, address: Option<Address>) {
-        if let Some(old) = self.stored.remove(&holder) {
+    fn sight(&mut self, balancer: &Balancer) {
+        let sighting = Sighting {
+            version: balancer.version,
+            at: Instant::now(),
+        };
+        self.sightings.insert(balancer.uid.clone(), sighting);
+    }
+
+    fn assign(&mut self, holder: &Holder, address: Option<Address>) {
+        if let Some(old) = self.stored.remove(holder) {
             let holders = self.holders.entry(old).or_default();
-            holders.retain(|other| *other != holder);
+            holders.retain(|other| other != holder);
             if holders.is_empty() {
                 self.holders.remove(&old);
             }
@@ -93,16 +82,16 @@ impl Ledger {
                 .entry(address)
                 .or_default()
                 .push(holder.clone());
-            self.stored.insert(holder, address);
+            self.stored.insert(holder.clone(), address);
             self.refresh(address);
         }
     }
 
+    /// Keeps the claim, unless this version or a later one is known.
     pub fn put_claim(&mut self, claim: Claim) {
         let address = claim.address;
         if self
-            .claims
-            .get(&address)
+            .claim(address)
             .is_none_or(|known| known.version < claim.version)
         {
             self.claims.insert(address, claim);
@@ -113,8 +102,7 @@ impl Ledger {
     /// Forgets the claim, unless a version after `version` is known.
     pub fn forget_claim(&mut self, address: Address, version: u64) {
         if self
-            .claims
-            .get(&address)
+            .claim(address)
             .is_some_and(|known| known.version <= version)
         {
             self.claims.remove(&address);
@@ -124,18 +112,13 @@ impl Ledger {
 
     /// Takes a full list of the claims as they were at `version`.
     pub fn replace_claims(&mut self, claims: Vec<Claim>, version: u64) {
-        let listed: HashSet<_> = claims.iter().map(|claim| claim.address).collect();
-        for address in self
-            .claims
-            .keys()
-            .copied()
-            .filter(|address| !listed.contains(address))
-            .collect::<Vec<_>>()
-        {
-            self.forget_claim(address, version);
-        }
+        let mut unlisted: HashSet<_> = self.claims.keys().copied().collect();
         for claim in claims {
+            unlisted.remove(&claim.address);
             self.put_claim(claim);
+        }
+        for address in unlisted {
+            self.forget_claim(address, version);
         }
     }
 
@@ -149,88 +132,101 @@ impl Ledger {
         self.refresh(address);
     }
 
+    /// Brings the two derived sets up to date for one address.
     fn refresh(&mut self, address: Address) {
         let is_stored = self.holders.contains_key(&address);
-        let claim = self.claims.get(&address);
-        if claim.is_some() && !is_stored {
+        let is_claimed = self.claims.contains_key(&address);
+        if is_claimed && !is_stored {
             self.unused_claims.insert(address);
         } else {
             self.unused_claims.remove(&address);
         }
-        if is_stored
-            || self.reserved.contains(&address)
-            || claim.is_some_and(|claim| self.is_live(claim))
-        {
+
+        let has_live_claim = self.claim(address).is_some_and(|claim| self.is_live(claim));
+        if is_stored || has_live_claim || self.reserved.contains(&address) {
             self.taken.insert(address.0..=address.0);
         } else {
             self.taken.remove(address.0..=address.0);
         }
     }
 
-    /// Whether a create under this claim may still reach storage.
+    /// Whether a write under this claim may still reach storage.
     pub fn is_live(&self, claim: &Claim) -> bool {
-        claim.seen.elapsed() < CREATE_LIFETIME
-            && claim
-                .creates
-                .as_ref()
-                .is_none_or(|uids| uids.iter().any(|uid| !self.landed.contains_key(uid)))
+        if claim.seen.elapsed() >= WRITE_LIFETIME {
+            return false;
+        }
+        match &claim.stage {
+            Stage::Picked => true,
+            Stage::Admitted(writes) => !writes.iter().all(|write| self.is_over(write)),
+        }
+    }
+
+    fn is_over(&self, write: &Write) -> bool {
+        self.sightings
+            .get(&write.uid)
+            .is_some_and(|seen| seen.version > write.replaces)
     }
 
     pub fn claim(&self, address: Address) -> Option<&Claim> {
         self.claims.get(&address)
     }
 
+    /// The LoadBalancers that are stored with this address.
     pub fn holders(&self, address: Address) -> &[Holder] {
         self.holders.get(&address).map_or(&[], Vec::as_slice)
     }
 
-    /// The claims of `holder` that no stored LoadBalancer uses.
-    pub fn claims_of<'a>(&'a self, holder: &'a Holder) -> impl Iterator<Item = &'a Claim> {
+    /// The claims that no stored LoadBalancer uses.
+    pub fn unused_claims(&self) -> impl Iterator<Item = &Claim> {
         self.unused_claims
             .iter()
             .map(|address| &self.claims[address])
-            .filter(move |claim| claim.holder == *holder)
     }
 
-    /// The address that `holder` is already claiming in `pool`, or else the lowest free one.
+    /// The address that `holder` already has or claims in `pool`, or else the lowest free one.
     pub fn next(&self, pool: Pool, holder: &Holder) -> Option<Address> {
-        let range = pool.range();
-        let own = self
-            .claims_of(holder)
-            .filter(|claim| self.is_live(claim))
+        let claimed = self
+            .unused_claims()
+            .filter(|claim| claim.holder == *holder && self.is_live(claim))
             .map(|claim| claim.address);
-        own.filter(|address| range.contains(&address.0) && !self.reserved.contains(address))
-            .min()
-            .or_else(|| {
-                let free = self
-                    .taken
-                    .get(range.start())
-                    .map_or(Some(*range.start()), |run| run.end().checked_add(1));
-                free.filter(|free| range.contains(free)).map(Address)
-            })
+        let own = claimed
+            .chain(self.stored.get(holder).copied())
+            .filter(|address| pool.contains(*address) && !self.reserved.contains(address));
+        own.min().or_else(|| self.lowest_free(pool))
     }
 
+    fn lowest_free(&self, pool: Pool) -> Option<Address> {
+        let free = match self.taken.get(&pool.first.0) {
+            Some(run) => Address(run.end().checked_add(1)?),
+            None => pool.first,
+        };
+        pool.contains(free).then_some(free)
+    }
+
+    /// The pick in `pool` that has waited longest for its validating hook.
+    pub fn oldest_pick(&self, pool: Pool) -> Option<&Claim> {
+        self.unused_claims()
+            .filter(|claim| claim.stage == Stage::Picked && pool.contains(claim.address))
+            .filter(|claim| !self.reserved.contains(&claim.address))
+            .min_by_key(|claim| claim.seen)
+    }
+
+    /// How many of the pool's addresses are taken.
     pub fn taken_in(&self, pool: Pool) -> u128 {
         let (first, last) = pool.range().into_inner();
         self.taken
-            .overlapping(&(first..=last))
+            .overlapping(&pool.range())
             .map(|run| last.min(*run.end()) - first.max(*run.start()) + 1)
             .sum()
     }
 
     /// Frees the addresses whose claims have run out, and returns those claims.
     pub fn expire(&mut self) -> Vec<Claim> {
-        // By now every claim that names one of these uids has run out anyway.
-        self.landed
-            .retain(|_, seen| seen.elapsed() < 2 * CREATE_LIFETIME);
-        let unused = self
-            .unused_claims
-            .iter()
-            .map(|address| &self.claims[address]);
-        let spent: Vec<_> = unused
-            .filter(|claim| !self.is_live(claim))
-            .cloned()
-            .collect();
+        // By now every claim that names one of these objects has run out anyway.
+        self.sightings
+            .retain(|_, seen| seen.at.elapsed() < 2 * WRITE_LIFETIME);
+        let spent = self.unused_claims().filter(|claim| !self.is_live(claim));
+        let spent: Vec<_> = spent.cloned().collect();
         for claim in &spent {
             self.refresh(claim.address);
         }
@@ -240,65 +236,94 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
-    fn balancer(name: &str, address: &str) -> Balancer {
-        let metadata = json!({"namespace": "ns", "name": name, "uid": name});
-        serde_json::from_value(json!({"metadata": metadata, "spec": {"public-address": address}}))
-            .unwrap()
+    const FIRST: &str = "10.0.0.0";
+
+    /// A LoadBalancer whose uid is its name.
+    fn balancer(name: &str, address: &str, version: u64) -> Balancer {
+        Balancer {
+            holder: Holder::new("ns", name),
+            uid: name.to_owned(),
+            version,
+            address: address.parse().ok(),
+            awaited_finalizer: None,
+        }
     }
 
-    fn claim(address: &str, creates: &[&str]) -> Claim {
-        let creates = Some(creates.iter().map(ToString::to_string).collect());
+    /// The claim of `a` on the first address.
+    fn admitted(writes: &[Write]) -> Claim {
         Claim {
-            address: address.parse().unwrap(),
+            address: FIRST.parse().unwrap(),
             holder: Holder::new("ns", "a"),
-            creates,
+            stage: Stage::Admitted(writes.to_vec()),
             version: 1,
             seen: Instant::now(),
         }
     }
 
-    fn next(ledger: &Ledger, pool: &str) -> Option<String> {
-        ledger
-            .next(pool.parse().unwrap(), &Holder::new("ns", "other"))
-            .map(|address| address.to_string())
+    fn next(ledger: &Ledger, pool: &str, name: &str) -> Option<String> {
+        let address = ledger.next(pool.parse().unwrap(), &Holder::new("ns", name))?;
+        Some(address.to_string())
+    }
+
+    fn first_is_free(ledger: &Ledger) -> bool {
+        next(ledger, "10.0.0.0/32", "other").is_some()
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_claim_holds_its_address_while_a_create_may_be_under_way() {
         let mut ledger = Ledger::default();
-        ledger.put_claim(claim("10.0.0.0", &["a", "twin"]));
-        ledger.put_balancer(&balancer("a", "10.0.0.0"));
-        ledger.forget_balancer(&balancer("a", "10.0.0.0"));
+        ledger.put_claim(admitted(&[Write::new("a", ""), Write::new("twin", "")]));
+        ledger.put_balancer(&balancer("a", FIRST, 2));
+        ledger.forget_balancer(&balancer("a", FIRST, 3));
         tokio::time::advance(Duration::from_secs(59)).await;
         assert!(ledger.expire().is_empty());
-        assert_eq!(next(&ledger, "10.0.0.0/24").unwrap(), "10.0.0.1");
+        assert!(!first_is_free(&ledger));
 
         tokio::time::advance(Duration::from_secs(2)).await;
         assert_eq!(ledger.expire().len(), 1);
-        assert_eq!(next(&ledger, "10.0.0.0/24").unwrap(), "10.0.0.0");
+        assert!(first_is_free(&ledger));
+    }
+
+    #[test]
+    fn an_update_holds_its_address_until_its_object_has_moved_on() {
+        let mut ledger = Ledger::default();
+        ledger.put_balancer(&balancer("a", "10.0.0.9", 5));
+        ledger.put_claim(admitted(&[Write::new("a", "5")]));
+        assert!(!first_is_free(&ledger));
+
+        // Another update won, so this one can only end in a conflict.
+        ledger.put_balancer(&balancer("a", "10.0.0.9", 6));
+        assert_eq!(ledger.expire().len(), 1);
+        assert!(first_is_free(&ledger));
     }
 
     #[test]
     fn an_address_is_free_when_its_last_holder_goes() {
         let mut ledger = Ledger::default();
-        ledger.put_claim(claim("10.0.0.0", &["a"]));
-        ledger.replace_balancers(&[balancer("a", "10.0.0.0"), balancer("b", "::ffff:10.0.0.0")]);
-        ledger.forget_balancer(&balancer("a", "10.0.0.0"));
-        assert_eq!(next(&ledger, "10.0.0.0/32"), None);
+        ledger.put_claim(admitted(&[Write::new("a", "")]));
+        ledger.replace_balancers(&[balancer("a", FIRST, 2), balancer("b", "::ffff:10.0.0.0", 3)]);
+        ledger.forget_balancer(&balancer("a", FIRST, 4));
+        assert!(!first_is_free(&ledger));
         ledger.replace_balancers(&[]);
-        assert_eq!(next(&ledger, "10.0.0.0/32").unwrap(), "10.0.0.0");
+        assert!(first_is_free(&ledger));
+    }
+
+    #[test]
+    fn a_name_gets_the_address_that_it_has() {
+        let mut ledger = Ledger::default();
+        ledger.put_balancer(&balancer("a", "10.0.0.7", 2));
+        assert_eq!(next(&ledger, "10.0.0.0/24", "a").unwrap(), "10.0.0.7");
+        assert_eq!(next(&ledger, "10.0.1.0/24", "a").unwrap(), "10.0.1.0");
     }
 
     #[test]
     fn the_highest_address_does_not_wrap_around() {
         let highest = Address(u128::MAX).to_string();
         let mut ledger = Ledger::default();
-        ledger.put_balancer(&balancer("a", &highest));
-        assert_eq!(next(&ledger, &format!("{highest}/128")), None);
+        ledger.put_balancer(&balancer("a", &highest, 2));
+        assert_eq!(next(&ledger, &format!("{highest}/128"), "other"), None);
         assert_eq!(ledger.taken_in("::/0".parse().unwrap()), 1);
     }
 }

@@ -2,20 +2,25 @@
 
 use std::{
     collections::HashSet,
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use http::Method;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::{sync::Notify, time::Instant};
+use tokio::{sync::Notify, time::sleep};
 
-use super::{Addresses, Holder, claim::Lease, ledger::Balancer, mirror::Change};
-use crate::{
-    cluster::{self, Cluster, JSON},
-    kinds::load_balancer::{BALANCERS, FINALIZER},
+use super::{
+    balancer::Balancer,
+    claim::{Holder, Lease},
+    register::Register,
+};
+use crate::cluster::{
+    error::Error,
+    lookups::{Api, Cluster},
+    mirror::Change,
 };
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -23,113 +28,147 @@ const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// Enough to keep up with a namespace's deletion, without crowding out the hooks' own requests.
 const CONCURRENT_SWEEPS: usize = 4;
 
-fn cluster(client: &kube::Client) -> Cluster<'_> {
-    Cluster {
-        client: Some(client),
-        deadline: Instant::now() + REQUEST_TIME,
+/// What happens to EPIC's finalizer on a deleted LoadBalancer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Finalizers {
+    /// Its controller removes it.
+    Leave,
+    /// The cluster has no such controller.
+    Remove,
+}
+
+/// Runs for ever.
+pub(super) async fn run(register: &Register, api: &Api, finalizers: Finalizers) {
+    let terminating = Terminating::default();
+    let balancers = register.balancers.follow(api, |change| {
+        if finalizers == Finalizers::Remove {
+            terminating.notice(&change);
+        }
+        record_balancers(register, change);
+    });
+    let leases = register
+        .leases
+        .follow(api, |change| record_leases(register, change));
+    tokio::join!(
+        balancers,
+        leases,
+        sweep(register, api),
+        terminating.finalize(register, api)
+    );
+}
+
+fn record_balancers(register: &Register, change: Change<Balancer>) {
+    let mut ledger = register.ledger();
+    match change {
+        Change::Put(balancer) => ledger.put_balancer(&balancer),
+        Change::Gone(balancer) => ledger.forget_balancer(&balancer),
+        Change::All(balancers, _) => ledger.replace_balancers(&balancers),
     }
 }
 
-fn awaits_finalizer(balancer: &Balancer) -> Option<usize> {
-    balancer.metadata.deletion_timestamp.as_ref()?;
-    balancer
-        .metadata
-        .finalizers
-        .iter()
-        .position(|finalizer| finalizer == FINALIZER)
-}
-
-impl Addresses {
-    /// Runs for ever.
-    pub async fn keep_up(&self, client: &kube::Client) {
-        let (terminating, wake) = (Mutex::new(HashSet::new()), Notify::new());
-        let terminating = || terminating.lock().unwrap_or_else(PoisonError::into_inner);
-        let notice = |balancer: &Balancer| {
-            if self.remove_finalizers && awaits_finalizer(balancer).is_some() {
-                terminating().insert(Holder::new(
-                    &balancer.metadata.namespace,
-                    &balancer.metadata.name,
-                ));
-                wake.notify_one();
+fn record_leases(register: &Register, change: Change<Lease>) {
+    let mut ledger = register.ledger();
+    match change {
+        Change::Put(lease) => {
+            if let Some(claim) = lease.claim() {
+                ledger.put_claim(claim);
             }
-        };
-        let balancers = self.balancers.follow(client, |change| match change {
-            Change::Put(balancer) => {
-                self.ledger().put_balancer(&balancer);
-                notice(&balancer);
+        }
+        Change::Gone(lease) => {
+            if let Some(claim) = lease.claim() {
+                ledger.forget_claim(claim.address, claim.version);
             }
-            Change::Gone(balancer) => self.ledger().forget_balancer(&balancer),
-            Change::All(balancers, _) => {
-                self.ledger().replace_balancers(&balancers);
-                balancers.iter().for_each(notice);
-            }
-        });
-        let leases = self.leases.follow(client, |change: Change<Lease>| {
-            let mut ledger = self.ledger();
-            match change {
-                Change::Put(lease) => lease
-                    .claim()
-                    .into_iter()
-                    .for_each(|claim| ledger.put_claim(claim)),
-                Change::Gone(lease) => lease
-                    .claim()
-                    .iter()
-                    .for_each(|c| ledger.forget_claim(c.address, c.version)),
-                Change::All(leases, version) => {
-                    ledger
-                        .replace_claims(leases.iter().filter_map(Lease::claim).collect(), version);
-                }
-            }
-        });
-        let finalizers = async {
-            loop {
-                let _ = tokio::time::timeout(SWEEP_PERIOD, wake.notified()).await;
-                let waiting = std::mem::take(&mut *terminating());
-                for holder in waiting {
-                    if remove_finalizer(cluster(client), &holder).await.is_err() {
-                        terminating().insert(holder);
-                    }
-                }
-            }
-        };
-        tokio::join!(balancers, leases, finalizers, self.sweep(client));
-    }
-
-    async fn sweep(&self, client: &kube::Client) {
-        loop {
-            tokio::time::sleep(SWEEP_PERIOD).await;
-            let spent = if self.is_ready() {
-                self.ledger().expire()
-            } else {
-                Vec::new()
-            };
-            futures::stream::iter(spent)
-                .for_each_concurrent(CONCURRENT_SWEEPS, |claim| async move {
-                    if let Ok(false) = claim.holder.has(cluster(client), claim.address).await {
-                        self.release(cluster(client), &claim).await;
-                    }
-                })
-                .await;
+        }
+        Change::All(leases, version) => {
+            ledger.replace_claims(leases.iter().filter_map(Lease::claim).collect(), version);
         }
     }
 }
 
-async fn remove_finalizer(cluster: Cluster<'_>, holder: &Holder) -> Result<(), cluster::Error> {
-    let Some(balancer) = cluster
-        .get::<Balancer>(&BALANCERS, &holder.namespace, &holder.name)
-        .await?
-    else {
+/// Deletes the claims that have run out.
+async fn sweep(register: &Register, api: &Api) {
+    loop {
+        sleep(SWEEP_PERIOD).await;
+        // Until both lists are in, every claim would look unused.
+        if !register.is_loaded() {
+            continue;
+        }
+        let spent = register.ledger().expire();
+        let releases =
+            stream::iter(spent).for_each_concurrent(CONCURRENT_SWEEPS, |claim| async move {
+                if let Err(error) = register.release(&api.within(REQUEST_TIME), &claim).await {
+                    tracing::debug!(%error, "a spent claim stays until the next sweep");
+                }
+            });
+        releases.await;
+    }
+}
+
+/// The deleted LoadBalancers that wait for EPIC's finalizer to go.
+#[derive(Default)]
+struct Terminating {
+    holders: Mutex<HashSet<Holder>>,
+    added: Notify,
+}
+
+impl Terminating {
+    fn holders(&self) -> MutexGuard<'_, HashSet<Holder>> {
+        self.holders.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn notice(&self, change: &Change<Balancer>) {
+        let stored = match change {
+            Change::Put(balancer) => std::slice::from_ref(balancer),
+            Change::All(balancers, _) => balancers,
+            Change::Gone(_) => &[],
+        };
+        for balancer in stored
+            .iter()
+            .filter(|balancer| balancer.awaited_finalizer.is_some())
+        {
+            self.holders().insert(balancer.holder.clone());
+            self.added.notify_one();
+        }
+    }
+
+    async fn finalize(&self, register: &Register, api: &Api) {
+        loop {
+            tokio::select! {
+                () = self.added.notified() => {}
+                () = sleep(SWEEP_PERIOD) => {}
+            }
+            let waiting = std::mem::take(&mut *self.holders());
+            for holder in waiting {
+                let cluster = api.within(REQUEST_TIME);
+                if let Err(error) = remove_finalizer(register, &cluster, &holder).await {
+                    tracing::debug!(%error, "a finalizer stays until the next try");
+                    self.holders().insert(holder);
+                }
+            }
+        }
+    }
+}
+
+async fn remove_finalizer(
+    register: &Register,
+    cluster: &Cluster<'_>,
+    holder: &Holder,
+) -> Result<(), Error> {
+    let Some(balancer) = register.balancer(cluster, holder).await? else {
         return Ok(());
     };
-    if let Some(index) = awaits_finalizer(&balancer) {
-        let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": balancer.metadata.resource_version},
-            {"op": "remove", "path": format!("/metadata/finalizers/{index}")},
-        ]);
-        let path = BALANCERS.path(&holder.namespace, &holder.name);
-        cluster
-            .call::<IgnoredAny>(Method::PATCH, &path, JSON, Some(&patch))
-            .await?;
-    }
+    let Some(index) = balancer.awaited_finalizer else {
+        return Ok(());
+    };
+    // The version makes the patch fail if the finalizers have moved since.
+    let version = balancer.version.to_string();
+    let patch = json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+        {"op": "remove", "path": format!("/metadata/finalizers/{index}")},
+    ]);
+    let object = (holder.namespace.as_str(), holder.name.as_str());
+    let _: IgnoredAny = cluster
+        .change(Method::PATCH, &register.resource, object, &patch)
+        .await?;
     Ok(())
 }

@@ -1,39 +1,33 @@
-//! GCPManagedCluster: a custom network needs a subnet in the cluster's region, and a cluster cannot move.
+//! GCPManagedCluster: a custom network needs a subnet in the cluster's region, and a cluster cannot
+//! move.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
-use crate::{
-    admission::object::{Object, text},
-    admission::refusal::{FieldError, Refusal},
-    admission::review::Operation::{Create, Update},
-    kinds::Definition,
+use super::{
+    definition::Definition,
+    kind::{Hook, Kind},
+    rules::{Context, Rules, admit},
 };
-
-const CLUSTERS: Resource = Resource {
-    group: "infrastructure.cluster.x-k8s.io",
-    version: "v1beta1",
-    kind: "GCPManagedCluster",
-    plural: "gcpmanagedclusters",
+use crate::{
+    admission::{
+        lazy::List,
+        object::{Object, or_empty},
+        refusal::{FieldError, Refusal},
+        resource::Resource,
+        review::Operation::{Create, Update},
+    },
+    values::go_types::{GoField, GoType},
 };
 
 pub const KIND: Kind = Kind {
-    resource: CLUSTERS,
+    resource: Spec::RESOURCE,
     hooks: &[
-        Hook {
-            phase: Phase::Mutate,
-            name: "mgcpmanagedcluster.kb.io",
-            operations: &[Create, Update],
-        },
-        Hook {
-            phase: Phase::Validate,
-            name: "vgcpmanagedcluster.kb.io",
-            operations: &[Create, Update],
-        },
+        Hook::mutating("mgcpmanagedcluster.kb.io", &[Create, Update]),
+        Hook::validating("vgcpmanagedcluster.kb.io", &[Create, Update]),
     ],
-    needs: &[],
-    definitions: &[Definition::of::<Spec>(CLUSTERS, &["gcpmc"])],
+    rights: &[],
+    definitions: &[Definition::of::<Spec>(Spec::RESOURCE, &["gcpmc"])],
     admit: admit::<Spec>,
 };
 
@@ -57,7 +51,7 @@ struct Reference {
 #[serde(default, rename_all = "camelCase")]
 struct Network {
     auto_create_subnetworks: Option<bool>,
-    subnets: Vec<Subnet>,
+    subnets: List<Subnet>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -67,16 +61,27 @@ struct Subnet {
 }
 
 impl Rules for Spec {
+    const RESOURCE: Resource = Resource {
+        group: "infrastructure.cluster.x-k8s.io",
+        version: "v1beta1",
+        kind: "GCPManagedCluster",
+        plural: "gcpmanagedclusters",
+    };
+
+    const GO_FIELDS: &[GoField] = &[
+        (&["controlPlaneEndpoint", "port"], GoType::Int32),
+        (&["network", "loadBalancerBackendPort"], GoType::Int32),
+    ];
+
     async fn create(new: &Object<Self>, _: &Context<'_>) -> Result<(), Refusal> {
-        let Self {
-            region, network, ..
-        } = &new.spec;
+        let network = &new.spec.network;
+        let region = or_empty(new.spec.region.as_ref());
         let is_custom = network.auto_create_subnetworks == Some(false);
         if is_custom
             && !network
                 .subnets
-                .iter()
-                .any(|subnet| subnet.region == text(region.as_ref()))
+                .items()
+                .any(|subnet| subnet.region == region)
         {
             return Err(Refusal::forbidden(FieldError::required(
                 "spec.network.subnet",
@@ -87,28 +92,31 @@ impl Rules for Spec {
         Ok(())
     }
 
-    fn update(
-        Object {
-            metadata,
-            spec: new,
-        }: &Object<Self>,
+    async fn update(
+        new: &Object<Self>,
         old: &Object<Self>,
+        _: &Context<'_>,
     ) -> Result<(), Refusal> {
-        const IMMUTABLE: &str = "field is immutable";
-        let mut errors = Vec::new();
-        if text(new.project.as_ref()) != text(old.spec.project.as_ref()) {
-            errors.push(FieldError::invalid("spec.Project", &new.project, IMMUTABLE));
-        }
-        if text(new.region.as_ref()) != text(old.spec.region.as_ref()) {
-            errors.push(FieldError::invalid("spec.Region", &new.region, IMMUTABLE));
-        }
-        if new.credentials_ref != old.spec.credentials_ref {
-            errors.push(FieldError::invalid(
-                "spec.CredentialsRef",
-                &new.credentials_ref,
-                IMMUTABLE,
-            ));
-        }
-        Refusal::unless_valid(&CLUSTERS, &metadata.name, errors)
+        Self::unless_valid(new, forbidden_changes(&new.spec, &old.spec))
     }
+}
+
+/// The paths have capitals, as the original's do.
+fn forbidden_changes(new: &Spec, old: &Spec) -> Vec<FieldError> {
+    const IMMUTABLE: &str = "field is immutable";
+    let mut errors = Vec::new();
+    if or_empty(new.project.as_ref()) != or_empty(old.project.as_ref()) {
+        errors.push(FieldError::invalid("spec.Project", &new.project, IMMUTABLE));
+    }
+    if or_empty(new.region.as_ref()) != or_empty(old.region.as_ref()) {
+        errors.push(FieldError::invalid("spec.Region", &new.region, IMMUTABLE));
+    }
+    if new.credentials_ref != old.credentials_ref {
+        errors.push(FieldError::invalid(
+            "spec.CredentialsRef",
+            &new.credentials_ref,
+            IMMUTABLE,
+        ));
+    }
+    errors
 }

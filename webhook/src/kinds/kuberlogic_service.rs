@@ -1,46 +1,42 @@
-//! KuberLogicService: a database gets at least the default resources, keeps its type, and never loses disk.
+//! KuberLogicService: a database gets at least the default resources, keeps its type, and never
+//! loses disk.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
-use crate::{
-    admission::defaults::Defaults,
-    admission::object::Object,
-    admission::refusal::{FieldError, Refusal},
-    admission::review::Operation::{Create, Update},
-    kinds::Definition,
-    values::quantity::Quantity,
+use super::{
+    definition::Definition,
+    kind::{Hook, Kind},
+    rules::{Context, Rules, admit},
 };
-
-const SERVICES: Resource = Resource {
-    group: "kuberlogic.com",
-    version: "v1",
-    kind: "KuberLogicService",
-    plural: "kuberlogicservices",
+use crate::{
+    admission::{
+        defaults::Defaults,
+        lazy::IntOrString,
+        object::Object,
+        refusal::{FieldError, Refusal},
+        resource::Resource,
+        review::Operation::{Create, Update},
+    },
+    values::{
+        go_types::{EACH, GoField, GoType},
+        quantity::Quantity,
+    },
 };
 
 pub const KIND: Kind = Kind {
-    resource: SERVICES,
+    resource: Spec::RESOURCE,
     hooks: &[
-        Hook {
-            phase: Phase::Mutate,
-            name: "mkuberlogicservice.kuberlogic.com",
-            operations: &[Create, Update],
-        },
-        Hook {
-            phase: Phase::Validate,
-            name: "vkuberlogicservice.kuberlogic.com",
-            operations: &[Create, Update],
-        },
+        Hook::mutating("mkuberlogicservice.kuberlogic.com", &[Create, Update]),
+        Hook::validating("vkuberlogicservice.kuberlogic.com", &[Create, Update]),
     ],
-    needs: &[],
-    definitions: &[Definition::of::<Spec>(SERVICES, &["kls"])],
+    rights: &[],
+    definitions: &[Definition::of::<Spec>(Spec::RESOURCE, &["kls"])],
     admit: admit::<Spec>,
 };
 
-// The defaults, which are also the minimums.
+// These are the defaults, and on create also the minimums.
 const LIMIT_CPU: &str = "250m";
 const LIMIT_MEMORY: &str = "500M";
 const REQUEST_CPU: &str = "10m";
@@ -63,32 +59,39 @@ struct Resources {
     requests: Option<Amounts>,
 }
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 struct Amounts {
-    cpu: Option<Value>,
-    memory: Option<Value>,
+    cpu: Option<IntOrString>,
+    memory: Option<IntOrString>,
 }
 
 impl Rules for Spec {
-    async fn defaults(
-        Object { spec, .. }: &Object<Self>,
-        _: &Context<'_>,
-    ) -> Result<Defaults, Refusal> {
+    const RESOURCE: Resource = Resource {
+        group: "kuberlogic.com",
+        version: "v1",
+        kind: "KuberLogicService",
+        plural: "kuberlogicservices",
+    };
+
+    const GO_FIELDS: &[GoField] = &[
+        (&["replicas"], GoType::Int32),
+        (&["resources", "limits", EACH], GoType::Quantity),
+        (&["resources", "requests", EACH], GoType::Quantity),
+    ];
+
+    async fn defaults(new: &Object<Self>, _: &Context<'_>) -> Result<Defaults, Refusal> {
+        let spec = &new.spec;
         let mut defaults = Defaults::default();
         if spec.volume_size.is_empty() {
             defaults.set(&["spec", "volumeSize"], VOLUME_SIZE);
         }
         if spec.resources.limits.is_none() {
-            defaults.set(
-                &["spec", "resources", "limits"],
-                json!({"cpu": LIMIT_CPU, "memory": LIMIT_MEMORY}),
-            );
+            let limits = json!({"cpu": LIMIT_CPU, "memory": LIMIT_MEMORY});
+            defaults.set(&["spec", "resources", "limits"], limits);
         }
         if spec.resources.requests.is_none() {
-            defaults.set(
-                &["spec", "resources", "requests"],
-                json!({"cpu": REQUEST_CPU, "memory": REQUEST_MEMORY}),
-            );
+            let requests = json!({"cpu": REQUEST_CPU, "memory": REQUEST_MEMORY});
+            defaults.set(&["spec", "resources", "requests"], requests);
         }
         match (spec.r#type.as_str(), spec.version.as_str()) {
             ("postgresql", "") => defaults.set(&["spec", "version"], "13"),
@@ -98,76 +101,42 @@ impl Rules for Spec {
         Ok(defaults)
     }
 
-    async fn create(Object { spec, .. }: &Object<Self>, _: &Context<'_>) -> Result<(), Refusal> {
-        let limits = spec.resources.limits.clone().unwrap_or_default();
-        let requests = spec.resources.requests.clone().unwrap_or_default();
-        let minimums = [
-            (
-                "limits cpu",
-                "spec.resources.limits.cpu",
-                limits.cpu,
-                LIMIT_CPU,
-            ),
-            (
-                "limits memory",
-                "spec.resources.limits.memory",
-                limits.memory,
-                LIMIT_MEMORY,
-            ),
-            (
-                "requests cpu",
-                "spec.resources.requests.cpu",
-                requests.cpu,
-                REQUEST_CPU,
-            ),
-            (
-                "requests memory",
-                "spec.resources.requests.memory",
-                requests.memory,
-                REQUEST_MEMORY,
-            ),
-            (
-                "volume size",
-                "spec.volumeSize",
-                Some(spec.volume_size.as_str().into()),
-                VOLUME_SIZE,
-            ),
-        ];
-        collected(
-            minimums
-                .into_iter()
-                .filter_map(|(subject, path, value, minimum)| {
-                    match value
-                        .as_ref()
-                        .map_or(Ok(Quantity::default()), Quantity::from_json)
-                    {
-                        Ok(amount) if minimum.parse().is_ok_and(|minimum| amount >= minimum) => {
-                            None
-                        }
-                        Ok(_) => Some(format!("{subject} is too small, min {minimum}")),
-                        Err(error) => Some(FieldError::invalid(path, value, error).to_string()),
-                    }
-                }),
-        )
+    async fn create(new: &Object<Self>, _: &Context<'_>) -> Result<(), Refusal> {
+        let none = Amounts::default();
+        let limits = new.spec.resources.limits.as_ref().unwrap_or(&none);
+        let requests = new.spec.resources.requests.as_ref().unwrap_or(&none);
+
+        let mut errors = Vec::new();
+        for (subject, written, minimum) in [
+            ("limits cpu", &limits.cpu, LIMIT_CPU),
+            ("limits memory", &limits.memory, LIMIT_MEMORY),
+            ("requests cpu", &requests.cpu, REQUEST_CPU),
+            ("requests memory", &requests.memory, REQUEST_MEMORY),
+        ] {
+            errors.extend(too_small(subject, &amount(written.as_ref()), minimum));
+        }
+        match volume_size(&new.spec) {
+            Ok(size) => errors.extend(too_small("volume size", &size, VOLUME_SIZE)),
+            Err(error) => errors.push(error.to_string()),
+        }
+        collected(errors)
     }
 
-    fn update(
-        Object { spec: new, .. }: &Object<Self>,
-        Object { spec: old, .. }: &Object<Self>,
+    async fn update(
+        new: &Object<Self>,
+        old: &Object<Self>,
+        _: &Context<'_>,
     ) -> Result<(), Refusal> {
+        let (new, old) = (&new.spec, &old.spec);
         let mut errors = Vec::new();
         if new.r#type != old.r#type {
             errors.push("type can not be changed".to_owned());
         }
         if new.volume_size != old.volume_size {
-            match (new.volume_size.parse::<Quantity>(), old.volume_size.parse()) {
-                (Err(error), _) => {
-                    errors.push(
-                        FieldError::invalid("spec.volumeSize", &new.volume_size, error).to_string(),
-                    );
-                }
+            match (volume_size(new), volume_size(old)) {
+                (Err(error), _) => errors.push(error.to_string()),
                 (Ok(new), Ok(old)) if new < old => {
-                    errors.push("volume size can not be decreased".to_owned())
+                    errors.push("volume size can not be decreased".to_owned());
                 }
                 // This includes the repair of a stored size that does not parse.
                 (Ok(_), _) => {}
@@ -175,15 +144,36 @@ impl Rules for Spec {
         }
         collected(errors)
     }
+
+    fn unless_valid(_: &Object<Self>, errors: Vec<FieldError>) -> Result<(), Refusal> {
+        collected(errors.iter().map(ToString::to_string).collect())
+    }
 }
 
-fn collected(errors: impl IntoIterator<Item = String>) -> Result<(), Refusal> {
-    let lines: String = errors.into_iter().map(|error| error + "\n").collect();
-    if lines.is_empty() {
-        Ok(())
-    } else {
-        Err(Refusal::forbidden(format_args!(
-            "Collected errors:\n{lines}"
-        )))
+/// A missing amount counts as zero. One that does not parse has been refused as a Go field.
+fn amount(written: Option<&IntOrString>) -> Quantity {
+    written
+        .and_then(|written| Quantity::from_json(written.raw()).ok())
+        .unwrap_or_default()
+}
+
+fn volume_size(spec: &Spec) -> Result<Quantity, FieldError> {
+    let size = &spec.volume_size;
+    size.parse()
+        .map_err(|error| FieldError::invalid("spec.volumeSize", size, error))
+}
+
+fn too_small(subject: &str, amount: &Quantity, minimum: &'static str) -> Option<String> {
+    (*amount < Quantity::literal(minimum)).then(|| format!("{subject} is too small, min {minimum}"))
+}
+
+/// Refuses with a line for each error, unless there are none.
+fn collected(errors: Vec<String>) -> Result<(), Refusal> {
+    if errors.is_empty() {
+        return Ok(());
     }
+    let lines: String = errors.into_iter().map(|error| error + "\n").collect();
+    Err(Refusal::forbidden(format_args!(
+        "Collected errors:\n{lines}"
+    )))
 }

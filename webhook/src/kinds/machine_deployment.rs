@@ -1,45 +1,46 @@
-//! MachineDeployment: rollout defaults, and a selector that matches its own machines in its own cluster.
+//! MachineDeployment: rollout defaults, and a selector that matches its own machines in its own
+//! cluster.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Context, Hook, Kind, Phase, Resource, Rules, admit};
-use crate::{
-    admission::defaults::Defaults,
-    admission::object::{Labels, Object, text},
-    admission::refusal::{FieldError, Refusal},
-    admission::review::Operation::{Create, Update},
-    kinds::Definition,
-    values::selector::{LabelSelector, is_label_value},
+use super::{
+    definition::Definition,
+    kind::{Hook, Kind},
+    rules::{Context, Rules, admit},
 };
-
-const DEPLOYMENTS: Resource = Resource {
-    group: "cluster.x-k8s.io",
-    version: "v1alpha3",
-    kind: "MachineDeployment",
-    plural: "machinedeployments",
+use crate::{
+    admission::{
+        defaults::Defaults,
+        lazy::{IntOrString, Labels, ShortLabels},
+        object::{Object, or_empty},
+        refusal::{FieldError, Refusal},
+        resource::Resource,
+        review::Operation::{Create, Update},
+    },
+    values::{
+        go_types::{GoField, GoType},
+        selector::{LabelSelector, is_label_value},
+    },
 };
 
 pub const KIND: Kind = Kind {
-    resource: DEPLOYMENTS,
+    resource: Spec::RESOURCE,
     hooks: &[
-        Hook {
-            phase: Phase::Mutate,
-            name: "default.machinedeployment.cluster.x-k8s.io",
-            operations: &[Create, Update],
-        },
-        Hook {
-            phase: Phase::Validate,
-            name: "validation.machinedeployment.cluster.x-k8s.io",
-            operations: &[Create, Update],
-        },
+        Hook::mutating(
+            "default.machinedeployment.cluster.x-k8s.io",
+            &[Create, Update],
+        ),
+        Hook::validating(
+            "validation.machinedeployment.cluster.x-k8s.io",
+            &[Create, Update],
+        ),
     ],
-    needs: &[],
+    rights: &[],
     definitions: &[Definition {
-        scales: true,
+        has_scale: true,
         older_versions: &["v1alpha2"],
-        ..Definition::of::<Spec>(DEPLOYMENTS, &["md"])
+        ..Definition::of::<Spec>(Spec::RESOURCE, &["md"])
     }],
     admit: admit::<Spec>,
 };
@@ -71,8 +72,8 @@ struct Strategy {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct RollingUpdate {
-    max_surge: Option<Value>,
-    max_unavailable: Option<Value>,
+    max_surge: Option<IntOrString>,
+    max_unavailable: Option<IntOrString>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -83,129 +84,151 @@ struct Template {
 
 #[derive(Default, Deserialize, JsonSchema)]
 struct TemplateMetadata {
-    labels: Option<Labels>,
+    labels: Option<ShortLabels>,
 }
 
 impl Rules for Spec {
-    async fn defaults(
-        Object { metadata, spec }: &Object<Self>,
-        _: &Context<'_>,
-    ) -> Result<Defaults, Refusal> {
+    const RESOURCE: Resource = Resource {
+        group: "cluster.x-k8s.io",
+        version: "v1alpha3",
+        kind: "MachineDeployment",
+        plural: "machinedeployments",
+    };
+
+    const GO_FIELDS: &[GoField] = &[
+        (&["minReadySeconds"], GoType::Int32),
+        (&["progressDeadlineSeconds"], GoType::Int32),
+        (&["replicas"], GoType::Int32),
+        (&["revisionHistoryLimit"], GoType::Int32),
+        (
+            &["strategy", "rollingUpdate", "maxSurge"],
+            GoType::IntOrString,
+        ),
+        (
+            &["strategy", "rollingUpdate", "maxUnavailable"],
+            GoType::IntOrString,
+        ),
+        (&["template", "spec", "nodeDrainTimeout"], GoType::Duration),
+    ];
+
+    async fn defaults(new: &Object<Self>, _: &Context<'_>) -> Result<Defaults, Refusal> {
         let mut defaults = Defaults::default();
-        for (field, value, default) in [
-            ("replicas", spec.replicas, 1),
-            ("minReadySeconds", spec.min_ready_seconds, 0),
-            ("revisionHistoryLimit", spec.revision_history_limit, 1),
-            (
-                "progressDeadlineSeconds",
-                spec.progress_deadline_seconds,
-                600,
-            ),
-        ] {
-            if value.is_none() {
-                defaults.set(&["spec", field], default);
-            }
-        }
-
-        let Strategy {
-            r#type,
-            rolling_update,
-        } = &spec.strategy;
-        if r#type.is_empty() {
-            defaults.set(&["spec", "strategy", "type"], ROLLING_UPDATE);
-        }
-        if r#type.is_empty() || r#type == ROLLING_UPDATE {
-            if rolling_update.max_surge.is_none() {
-                defaults.set(&["spec", "strategy", "rollingUpdate", "maxSurge"], 1);
-            }
-            if rolling_update.max_unavailable.is_none() {
-                defaults.set(&["spec", "strategy", "rollingUpdate", "maxUnavailable"], 0);
-            }
-        }
-
-        // An empty selector would adopt every machine of the cluster, so it gets the deployment's name.
-        if spec.selector == LabelSelector::default() {
-            let generated = metadata.generated_name();
-            spec.select(
-                &mut defaults,
-                DEPLOYMENT_LABEL,
-                generated.as_ref().unwrap_or(&metadata.name),
-            );
-            if let Some(name) = generated {
-                defaults.set(&["metadata", "name"], name);
-            }
-        }
-        let cluster = text(spec.cluster_name.as_ref());
-        spec.select(&mut defaults, CLUSTER_LABEL, cluster);
-        // The API server would refuse a bad label before the validating hook could say where it came from.
-        if is_label_value(cluster) && lacks(Some(&metadata.labels), CLUSTER_LABEL, cluster) {
-            defaults.set(&["metadata", "labels", CLUSTER_LABEL], cluster);
-        }
+        default_numbers(&new.spec, &mut defaults);
+        default_strategy(&new.spec.strategy, &mut defaults);
+        default_labels(new, &mut defaults);
         Ok(defaults)
     }
 
     async fn create(new: &Object<Self>, _: &Context<'_>) -> Result<(), Refusal> {
-        Refusal::unless_valid(
-            &DEPLOYMENTS,
-            &new.metadata.name,
-            new.spec.selector_error(None).into_iter().collect(),
-        )
+        Self::unless_valid(new, Vec::from_iter(selector_error(&new.spec, None)))
     }
 
-    fn update(
-        Object {
-            metadata,
-            spec: new,
-        }: &Object<Self>,
+    async fn update(
+        new: &Object<Self>,
         old: &Object<Self>,
+        _: &Context<'_>,
     ) -> Result<(), Refusal> {
-        let mut errors = Vec::from_iter(new.selector_error(Some(&old.spec.selector)));
-        if text(new.cluster_name.as_ref()) != text(old.spec.cluster_name.as_ref()) {
+        let mut errors = Vec::from_iter(selector_error(&new.spec, Some(&old.spec.selector)));
+        let cluster = &new.spec.cluster_name;
+        if or_empty(cluster.as_ref()) != or_empty(old.spec.cluster_name.as_ref()) {
             errors.push(FieldError::invalid(
                 "spec.clusterName",
-                &new.cluster_name,
+                cluster,
                 "field is immutable",
             ));
         }
-        Refusal::unless_valid(&DEPLOYMENTS, &metadata.name, errors)
+        Self::unless_valid(new, errors)
     }
 }
 
-fn lacks(labels: Option<&Labels>, label: &str, value: &str) -> bool {
-    labels
-        .and_then(|labels| labels.get(label))
-        .is_none_or(|held| held != value)
-}
-
-/// The selector as its user wrote it.
-fn without_cluster(selector: &LabelSelector) -> LabelSelector {
-    let mut selector = selector.clone();
-    selector.match_labels.remove(CLUSTER_LABEL);
-    selector
-}
-
-impl Spec {
-    /// Puts a label in both the selector and the machines' template.
-    fn select(&self, defaults: &mut Defaults, label: &'static str, value: &str) {
-        if lacks(Some(&self.selector.match_labels), label, value) {
-            defaults.set(&["spec", "selector", "matchLabels", label], value);
-        }
-        if lacks(self.template.metadata.labels.as_ref(), label, value) {
-            defaults.set(&["spec", "template", "metadata", "labels", label], value);
+/// An explicit zero is kept.
+fn default_numbers(spec: &Spec, defaults: &mut Defaults) {
+    for (field, written, default) in [
+        ("replicas", spec.replicas, 1),
+        ("minReadySeconds", spec.min_ready_seconds, 0),
+        ("revisionHistoryLimit", spec.revision_history_limit, 1),
+        (
+            "progressDeadlineSeconds",
+            spec.progress_deadline_seconds,
+            600,
+        ),
+    ] {
+        if written.is_none() {
+            defaults.set(&["spec", field], default);
         }
     }
+}
 
-    fn selector_error(&self, stored: Option<&LabelSelector>) -> Option<FieldError> {
-        let labels = self.template.metadata.labels.as_ref();
-        match self.selector.parse() {
-            Ok(selector) if selector.matches(labels.unwrap_or(&Labels::new())) => None,
-            Ok(selector) => Some(FieldError::invalid(
-                "spec.template.labels",
-                labels,
-                format_args!("must match spec.selector \"{selector}\""),
-            )),
-            Err(_) if stored.map(without_cluster) == Some(without_cluster(&self.selector)) => None,
-            Err(error) => Some(FieldError::invalid("spec.selector", &self.selector, error)),
+fn default_strategy(strategy: &Strategy, defaults: &mut Defaults) {
+    match strategy.r#type.as_str() {
+        "" => defaults.set(&["spec", "strategy", "type"], ROLLING_UPDATE),
+        ROLLING_UPDATE => {}
+        _ => return,
+    }
+    if strategy.rolling_update.max_surge.is_none() {
+        defaults.set(&["spec", "strategy", "rollingUpdate", "maxSurge"], 1);
+    }
+    if strategy.rolling_update.max_unavailable.is_none() {
+        defaults.set(&["spec", "strategy", "rollingUpdate", "maxUnavailable"], 0);
+    }
+}
+
+fn default_labels(Object { metadata, spec }: &Object<Spec>, defaults: &mut Defaults) {
+    // An empty selector would adopt every machine of the cluster.
+    if spec.selector.is_empty() {
+        let generated = metadata.generated_name();
+        select(
+            spec,
+            DEPLOYMENT_LABEL,
+            generated.as_ref().unwrap_or(&metadata.name),
+            defaults,
+        );
+        if let Some(name) = generated {
+            defaults.set(&["metadata", "name"], name);
         }
     }
+    let cluster = or_empty(spec.cluster_name.as_ref());
+    select(spec, CLUSTER_LABEL, cluster, defaults);
+    // The API server would refuse a bad label before the validating hook could name its source.
+    if is_label_value(cluster) && !has_label(&metadata.labels, CLUSTER_LABEL, cluster) {
+        defaults.set(&["metadata", "labels", CLUSTER_LABEL], cluster);
+    }
+}
+
+/// Puts a label in both the selector and the machines' template.
+fn select(spec: &Spec, key: &'static str, value: &str, defaults: &mut Defaults) {
+    if !has_label(&spec.selector.match_labels, key, value) {
+        defaults.set(&["spec", "selector", "matchLabels", key], value);
+    }
+    let template_labels = spec.template.metadata.labels.as_ref();
+    if !template_labels.is_some_and(|labels| has_label(labels, key, value)) {
+        defaults.set(&["spec", "template", "metadata", "labels", key], value);
+    }
+}
+
+fn has_label<const MOST: usize>(labels: &Labels<MOST>, key: &str, value: &str) -> bool {
+    labels.get(key).is_some_and(|held| held == value)
+}
+
+/// The selector must parse, unless it is the `stored` one, and must match the template's labels.
+fn selector_error(spec: &Spec, stored: Option<&LabelSelector>) -> Option<FieldError> {
+    let selector = match spec.selector.parse() {
+        Ok(selector) => selector,
+        Err(_) if stored.is_some_and(|stored| is_unchanged(&spec.selector, stored)) => return None,
+        Err(error) => return Some(FieldError::invalid("spec.selector", &spec.selector, error)),
+    };
+    let labels = spec.template.metadata.labels.as_ref();
+    if selector.matches(labels.unwrap_or(&Labels::default())) {
+        return None;
+    }
+    let detail = format!("must match spec.selector \"{selector}\"");
+    Some(FieldError::invalid("spec.template.labels", labels, detail))
+}
+
+/// Compares two selectors as their user wrote them, without the label that the defaults add.
+fn is_unchanged(new: &LabelSelector, old: &LabelSelector) -> bool {
+    let (mut new_labels, mut old_labels) = (new.match_labels.sorted(), old.match_labels.sorted());
+    new_labels.remove(CLUSTER_LABEL);
+    old_labels.remove(CLUSTER_LABEL);
+    new_labels == old_labels && new.match_expressions == old.match_expressions
 }

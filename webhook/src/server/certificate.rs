@@ -1,12 +1,12 @@
 //! The serving certificate, which follows its files.
 //!
-//! The files are read at each handshake. That costs far less than the handshake, and needs no watcher that a Secret
-//! volume's symlink swap could mislead.
+//! The files are read at each handshake. That costs far less than the handshake, and needs no
+//! watcher that a Secret volume's symlink swap could mislead.
 
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use rustls::{
@@ -16,12 +16,15 @@ use rustls::{
         CertificateDer, PrivateKeyDer,
         pem::{self, PemObject},
     },
-    server::{ClientHello, ResolvesServerCert},
+    server::{ClientHello, ResolvesServerCert, danger::ClientCertVerifier},
     sign::CertifiedKey,
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::causes;
+use crate::error::with_causes;
+
+const CHAIN_FILE: &str = "tls.crt";
+const KEY_FILE: &str = "tls.key";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,11 +32,11 @@ pub enum Error {
     Read(PathBuf, #[source] io::Error),
     #[error("{0} is not PEM")]
     Decode(&'static str, #[source] pem::Error),
-    #[error("tls.crt and tls.key are no usable pair")]
+    #[error("{CHAIN_FILE} and {KEY_FILE} are no usable pair")]
     Pair(#[from] rustls::Error),
-    #[error("tls.crt holds no X.509 certificate")]
+    #[error("{CHAIN_FILE} holds no X.509 certificate")]
     Parse,
-    #[error("tls.crt has expired or is not valid yet")]
+    #[error("{CHAIN_FILE} has expired or is not valid yet")]
     OutOfDate,
 }
 
@@ -46,13 +49,14 @@ pub struct Certificate {
 #[derive(Debug)]
 struct State {
     served: Loaded,
-    /// Kept so that a bad file is logged once, and not at each handshake.
+    /// This is kept so that a bad file is logged once, and not at each handshake.
     complaint: Option<String>,
 }
 
+/// One version of the two files.
 #[derive(Debug)]
 struct Loaded {
-    chain: Vec<u8>,
+    chain_text: Vec<u8>,
     key: Arc<CertifiedKey>,
     expiry: i64,
     was_valid: bool,
@@ -62,8 +66,8 @@ struct Loaded {
     deprecated,
     reason = "ring lacks post-quantum key exchange, which the API server does not require"
 )]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+pub fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 fn read(folder: &Path, name: &str) -> Result<Vec<u8>, Error> {
@@ -72,19 +76,18 @@ fn read(folder: &Path, name: &str) -> Result<Vec<u8>, Error> {
 }
 
 impl Loaded {
-    fn new(chain: Vec<u8>, folder: &Path) -> Result<Self, Error> {
-        let certificates = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>();
-        let certificates = certificates.map_err(|error| Error::Decode("tls.crt", error))?;
-        let key = PrivateKeyDer::from_pem_slice(&read(folder, "tls.key")?)
-            .map_err(|e| Error::Decode("tls.key", e))?;
-        let leaf = certificates
-            .first()
-            .and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
-        let validity = leaf.ok_or(Error::Parse)?.1.validity().clone();
-        let key = Arc::new(CertifiedKey::from_der(certificates, key, &provider())?);
+    fn new(chain_text: Vec<u8>, folder: &Path) -> Result<Self, Error> {
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(&chain_text)
+            .collect::<Result<_, _>>()
+            .map_err(|error| Error::Decode(CHAIN_FILE, error))?;
+        let key = PrivateKeyDer::from_pem_slice(&read(folder, KEY_FILE)?)
+            .map_err(|error| Error::Decode(KEY_FILE, error))?;
+        let leaf = chain.first().ok_or(Error::Parse)?;
+        let (_, leaf) = x509_parser::parse_x509_certificate(leaf).map_err(|_| Error::Parse)?;
+        let validity = leaf.validity().clone();
         Ok(Self {
-            chain,
-            key,
+            chain_text,
+            key: Arc::new(CertifiedKey::from_der(chain, key, &provider())?),
             expiry: validity.not_after.timestamp(),
             was_valid: validity.is_valid(),
         })
@@ -92,8 +95,9 @@ impl Loaded {
 }
 
 impl Certificate {
+    /// The first certificate is served even if it is out of date, since there is no better one.
     pub fn load(folder: &Path) -> Result<Self, Error> {
-        let served = Loaded::new(read(folder, "tls.crt")?, folder)?;
+        let served = Loaded::new(read(folder, CHAIN_FILE)?, folder)?;
         Ok(Self {
             folder: folder.to_owned(),
             state: Mutex::new(State {
@@ -103,11 +107,11 @@ impl Certificate {
         })
     }
 
-    pub fn acceptor(self: Arc<Self>) -> TlsAcceptor {
-        let mut config = ServerConfig::builder_with_provider(provider().into())
+    pub fn acceptor(self: Arc<Self>, clients: Arc<dyn ClientCertVerifier>) -> TlsAcceptor {
+        let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .expect("ring has suites for TLS 1.2 and 1.3")
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients)
             .with_cert_resolver(self);
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Arc::new(config).into()
@@ -115,36 +119,40 @@ impl Certificate {
 
     /// When the served certificate expires, in seconds since 1970.
     pub fn expiry(&self) -> i64 {
-        self.current(|served| served.expiry)
+        self.refreshed().served.expiry
     }
 
-    fn current<T>(&self, pick: impl FnOnce(&Loaded) -> T) -> T {
+    /// The state after a look at the files.
+    fn refreshed(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let complaint = self
             .reload(&mut state.served)
             .err()
-            .map(|error| causes(&error));
+            .map(|error| with_causes(&error));
         if complaint.is_some() && complaint != state.complaint {
             tracing::warn!(error = complaint, "keeping the old certificate");
         }
         state.complaint = complaint;
-        pick(&state.served)
+        state
     }
 
     fn reload(&self, served: &mut Loaded) -> Result<(), Error> {
-        let chain = read(&self.folder, "tls.crt")?;
-        if chain != served.chain {
-            *served = Some(Loaded::new(chain, &self.folder)?)
-                .filter(|new| new.was_valid)
-                .ok_or(Error::OutOfDate)?;
-            tracing::info!(expiry = served.expiry, "serving a new certificate");
+        let chain_text = read(&self.folder, CHAIN_FILE)?;
+        if chain_text == served.chain_text {
+            return Ok(());
         }
+        let loaded = Loaded::new(chain_text, &self.folder)?;
+        if !loaded.was_valid {
+            return Err(Error::OutOfDate);
+        }
+        tracing::info!(expiry = loaded.expiry, "serving a new certificate");
+        *served = loaded;
         Ok(())
     }
 }
 
 impl ResolvesServerCert for Certificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.current(|served| served.key.clone()))
+        Some(self.refreshed().served.key.clone())
     }
 }

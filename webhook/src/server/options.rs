@@ -5,8 +5,9 @@ use std::{net::IpAddr, path::PathBuf};
 use clap::{Parser, Subcommand};
 
 use crate::{
-    kinds::{self, Kind},
-    manifests,
+    addresses::upkeep::Finalizers,
+    kinds::{self, kind::Kind},
+    manifests::{self, names},
 };
 
 /// Serves the admission hooks of five resource kinds.
@@ -29,17 +30,28 @@ pub struct Options {
     #[arg(long, default_value_t = 8081)]
     pub health_port: u16,
     /// The folder that holds tls.crt and tls.key
-    #[arg(long, default_value = manifests::CERT_DIR)]
+    #[arg(long, default_value = names::CERT_DIR)]
     pub cert_dir: PathBuf,
+    /// Takes reviews only from clients with a certificate that one of these authorities signed
+    #[arg(long, value_name = "PEM")]
+    pub client_ca_file: Option<PathBuf>,
+    /// The common names that such a certificate may have, separated by commas [default: any]
+    #[arg(
+        long,
+        value_name = "NAMES",
+        value_delimiter = ',',
+        requires = "client_ca_file"
+    )]
+    pub client_names: Vec<String>,
     /// The only namespace whose ServicePrefixes define pools
     #[arg(long, default_value = "epic")]
     pub pool_namespace: String,
     /// The namespace of the Leases that claim addresses; the same for every replica
-    #[arg(long, default_value = manifests::NAMESPACE)]
+    #[arg(long, default_value = names::NAMESPACE)]
     pub claim_namespace: String,
     /// Removes EPIC's finalizer from deleted LoadBalancers, for clusters without its controller
     #[arg(long)]
-    pub remove_finalizers: bool,
+    remove_finalizers: bool,
     /// Seconds to keep serving after SIGTERM, while the cluster stops sending requests here
     #[arg(long, default_value_t = 5)]
     pub drain_seconds: u64,
@@ -61,9 +73,26 @@ pub enum Command {
 impl Options {
     /// The chosen kinds, each once and in the table's order.
     pub fn kinds(&self) -> Vec<&'static Kind> {
-        let chosen = |kind: &&Kind| {
-            self.kinds.is_empty() || self.kinds.iter().any(|k| k.resource == kind.resource)
-        };
-        kinds::ALL.into_iter().filter(chosen).collect()
+        kinds::ALL
+            .iter()
+            .copied()
+            .filter(|kind| self.has_chosen(kind))
+            .collect()
+    }
+
+    fn has_chosen(&self, kind: &Kind) -> bool {
+        self.kinds.is_empty()
+            || self
+                .kinds
+                .iter()
+                .any(|chosen| chosen.resource == kind.resource)
+    }
+
+    pub(super) fn finalizers(&self) -> Finalizers {
+        if self.remove_finalizers {
+            Finalizers::Remove
+        } else {
+            Finalizers::Leave
+        }
     }
 }

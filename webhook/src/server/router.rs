@@ -1,106 +1,120 @@
 //! Turns HTTP requests into verdicts, health and metrics. It knows nothing of sockets.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http::{HeaderValue, Method, Request, StatusCode, Version, header, request::Parts};
 use hyper::body::Body;
-use tokio::time::{Instant, timeout};
+use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};
 
+use super::{
+    body,
+    health::{Health, Needs},
+    judge::{Case, Judge, Route},
+    metrics::Metrics,
+    options::Options,
+    rejection::{Answer, Rejection, respond, text},
+};
 use crate::{
-    addresses::Addresses,
-    admission::refusal::Refusal,
-    admission::review::Review,
-    cluster::{Cluster, JSON},
-    kinds::{Context, Hook, Kind},
-    server::metrics::Metrics,
-    server::options::Options,
+    addresses::upkeep::Finalizers,
+    cluster::{connection::JSON, lookups::Api},
+    kinds::load_balancer,
+    sharing::budget::Size,
 };
 
-/// The largest review, in bytes: two objects of the API server's 3 MiB, and the envelope.
-pub const BODY_LIMIT: usize = 7 << 20;
-const BODY_TIME: Duration = Duration::from_secs(10);
 /// The API server's time limit for a hook, when the request does not state it.
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(10);
-/// Well inside Prometheus' default scrape time-out.
+/// This is well inside Prometheus' default scrape time-out.
 const SCRAPE_TIME: Duration = Duration::from_secs(2);
-const TEXT: &str = "text/plain; charset=utf-8";
-
-type Answer = Response<Full<Bytes>>;
-type Rejection = (StatusCode, String);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The chosen kinds' hooks, by path.
 pub struct Router {
-    routes: Vec<(String, &'static Kind, &'static Hook)>,
-    client: Option<kube::Client>,
-    addresses: Addresses,
+    routes: Vec<(String, Route)>,
+    judge: Arc<Judge>,
+    health: Health,
+    needs: Needs,
     claims_addresses: bool,
-    draining: AtomicBool,
-    pub(super) metrics: Metrics,
+    finalizers: Finalizers,
 }
 
 impl Router {
     /// Without a client, whatever needs a lookup is refused.
     pub fn new(options: &Options, client: Option<kube::Client>) -> Self {
         let kinds = options.kinds();
-        let hooks = kinds.iter().flat_map(|&kind| {
-            kind.hooks
-                .iter()
-                .map(move |hook| (kind.path(hook.phase), kind, hook))
-        });
-        Self {
-            routes: hooks.collect(),
-            client,
-            addresses: Addresses::new(options),
-            claims_addresses: kinds.iter().any(|kind| kind.claims_addresses()),
-            draining: AtomicBool::new(false),
+        let mut routes = Vec::new();
+        for &kind in &kinds {
+            for hook in kind.hooks {
+                routes.push((kind.path(hook.phase), Route { kind, hook }));
+            }
+        }
+        let judge = Judge {
+            api: Api::new(client),
+            addresses: load_balancer::allocator(&options.pool_namespace, &options.claim_namespace),
             metrics: Metrics::new(),
+        };
+        Self {
+            routes,
+            judge: Arc::new(judge),
+            health: Health::default(),
+            needs: Needs {
+                rights: kinds.iter().flat_map(|kind| kind.rights).copied().collect(),
+                pool_namespace: options.pool_namespace.clone(),
+                claim_namespace: options.claim_namespace.clone(),
+            },
+            claims_addresses: kinds.iter().any(|kind| kind.claims_addresses()),
+            finalizers: options.finalizers(),
         }
     }
 
-    /// Follows the LoadBalancers and their claims, for ever. Addresses are given out only while this runs.
+    /// Does the background work, for ever. Addresses are given out only while this runs.
     pub async fn keep_up(self: Arc<Self>) {
-        if let (true, Some(client)) = (self.claims_addresses, &self.client) {
-            self.addresses.keep_up(client).await;
+        let _guard = self.health.guard_upkeep();
+        let Judge { api, addresses, .. } = &*self.judge;
+        let rights = self.health.watch_rights(api, &self.needs);
+        if self.claims_addresses {
+            tokio::join!(rights, addresses.keep_up(api, self.finalizers));
+        } else {
+            rights.await;
         }
     }
 
     pub(super) fn drain(&self) {
-        self.draining.store(true, Ordering::Relaxed);
+        self.health.drain();
+    }
+
+    pub(super) fn note_certificate_expiry(&self, timestamp: i64) {
+        self.judge.metrics.set_certificate_expiry(timestamp);
     }
 
     /// Answers a request to a hook.
-    pub async fn review<B>(&self, request: Request<B>) -> Answer
-    where
-        B: Body<Error: std::error::Error + Send + Sync + 'static>,
-    {
+    pub async fn review(
+        &self,
+        request: Request<impl Body<Data = Bytes, Error: Display>>,
+    ) -> Answer {
+        self.review_with(request, || ()).await
+    }
+
+    /// Answers a request, and keeps the result of `on_arrival` from when its body is in.
+    pub(super) async fn review_with<Guard>(
+        &self,
+        request: Request<impl Body<Data = Bytes, Error: Display>>,
+        on_arrival: impl FnOnce() -> Guard,
+    ) -> Answer {
         let version = request.version();
-        let mut answer = self
-            .try_review(request)
-            .await
-            .unwrap_or_else(|(status, message)| {
-                self.metrics.malformed.inc();
-                tracing::warn!(
-                    status = status.as_u16(),
-                    "rejected a request that is no review"
-                );
-                let mut answer = respond(status, TEXT, message + "\n");
-                if status == StatusCode::METHOD_NOT_ALLOWED {
-                    answer
-                        .headers_mut()
-                        .insert(header::ALLOW, HeaderValue::from_static("POST"));
-                }
-                answer
-            });
-        // The API server would otherwise keep using this connection after the Service has stopped pointing here.
-        if self.draining.load(Ordering::Relaxed) && version < Version::HTTP_2 {
+        let judged = match self.receive(request).await {
+            Ok(case) => {
+                let _guard = on_arrival();
+                self.judge(case).await
+            }
+            Err(rejection) => Err(rejection),
+        };
+        let mut answer = match judged {
+            Ok(body) => respond(StatusCode::OK, JSON, body),
+            Err(rejection) => self.reject(&rejection),
+        };
+        // The API server would otherwise keep this connection after the Service has left this Pod.
+        if self.health.is_draining() && version < Version::HTTP_2 {
             answer
                 .headers_mut()
                 .insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -108,203 +122,109 @@ impl Router {
         answer
     }
 
-    async fn try_review<B>(&self, request: Request<B>) -> Result<Answer, Rejection>
-    where
-        B: Body<Error: std::error::Error + Send + Sync + 'static>,
-    {
-        let start = Instant::now();
+    pub(super) fn reject(&self, rejection: &Rejection) -> Answer {
+        let status = rejection.status();
+        self.judge.metrics.count_rejection(status);
+        tracing::warn!(
+            status = status.as_u16(),
+            "answered a request without a verdict"
+        );
+        rejection.answer()
+    }
+
+    async fn receive(
+        &self,
+        request: Request<impl Body<Data = Bytes, Error: Display>>,
+    ) -> Result<Case, Rejection> {
+        let arrival = Instant::now();
         let (head, body) = request.into_parts();
-        let Some((_, kind, hook)) = self
-            .routes
-            .iter()
-            .find(|(path, ..)| path == head.uri.path())
-        else {
-            return Err((
-                StatusCode::NOT_FOUND,
-                "no hook is served at this path; see --kinds".into(),
-            ));
+        let route = self.route(&head)?;
+        // A fifth of the time is left for a refusal to travel, so that the user sees its cause.
+        let deadline = arrival + time_limit(head.uri.query()) * 4 / 5;
+        drop(head);
+
+        let allowance = self.judge.api.allowance();
+        let body = body::read(body, &allowance, deadline).await?;
+        Ok(Case {
+            route,
+            body,
+            allowance,
+            arrival,
+            deadline,
+        })
+    }
+
+    fn route(&self, head: &Parts) -> Result<Route, Rejection> {
+        let Some((_, route)) = self.routes.iter().find(|(path, _)| path == head.uri.path()) else {
+            return Err(Rejection::UnknownPath);
         };
         if head.method != Method::POST {
-            return Err((
-                StatusCode::METHOD_NOT_ALLOWED,
-                "a review must be a POST".into(),
-            ));
+            return Err(Rejection::WrongMethod);
         }
-        let media = head
-            .headers
-            .get(header::CONTENT_TYPE)
-            .and_then(|value| value.to_str().ok()?.split(';').next());
-        if !media.is_some_and(|media| media.trim().eq_ignore_ascii_case(JSON)) {
-            return Err((
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                format!("the content type must be {JSON}"),
-            ));
+        if !media_type(head).is_some_and(|media| media.eq_ignore_ascii_case(JSON)) {
+            return Err(Rejection::WrongContentType);
         }
-        let body = read(body).await?;
-        let malformed = |error: &dyn std::fmt::Display| {
-            (
-                StatusCode::BAD_REQUEST,
-                format!("the body is not an AdmissionReview request: {error}"),
-            )
-        };
-        let text = str::from_utf8(&body).map_err(|error| malformed(&error))?;
-        let review: Review = serde_json::from_str(text).map_err(|error| malformed(&error))?;
-        let request = &review.request;
+        Ok(*route)
+    }
 
-        // A fifth of the time is left for the refusal to travel, so that the user sees its cause.
-        let deadline = start + time_limit(head.uri.query()) * 4 / 5;
-        let mut context = Context {
-            cluster: Cluster {
-                client: self.client.as_ref(),
-                deadline,
-            },
-            addresses: &self.addresses,
-            namespace: &request.namespace,
-            dry_run: request.dry_run == Some(true),
-            warnings: Vec::new(),
-        };
-        let name = kind.resource.kind;
-        let verdict = match &request.kind {
-            Some(sent) if sent.kind != name => Err(Refusal::bad_request(format!(
-                "this hook admits {name}, not {}",
-                sent.kind
-            ))),
-            _ if hook.operations.contains(&request.operation) => {
-                (kind.admit)(hook.phase, request, &mut context).await
-            }
-            _ => Ok(None),
-        };
-
-        let (phase, operation) = (hook.phase.name(), request.operation.name());
-        let (uid, namespace, object) = (&*request.uid, &*request.namespace, &*request.name);
-        // Messages quote fields, so they stay out of the log.
-        match &verdict {
-            Ok(_) => tracing::debug!(
-                uid,
-                kind = name,
-                hook = phase,
-                operation,
-                namespace,
-                name = object,
-                "allowed"
-            ),
-            Err(Refusal { code, .. }) => {
-                tracing::info!(
-                    uid,
-                    kind = name,
-                    hook = phase,
-                    operation,
-                    namespace,
-                    name = object,
-                    code,
-                    "refused"
-                );
-            }
+    async fn judge(&self, case: Case) -> Result<Bytes, Rejection> {
+        if case.allowance.size() < Size::Large {
+            return self.judge.answer(case).await;
         }
-        self.metrics.reviewed(
-            [
-                name,
-                phase,
-                operation,
-                if verdict.is_ok() {
-                    "allowed"
-                } else {
-                    "refused"
-                },
-            ],
-            start.elapsed(),
-        );
-        Ok(respond(
-            StatusCode::OK,
-            JSON,
-            review.answer(&verdict, &context.warnings),
-        ))
+        // Reading megabytes takes long enough to delay others, so it gets a thread of its own.
+        let (judge, runtime) = (self.judge.clone(), Handle::current());
+        let judged = spawn_blocking(move || runtime.block_on(judge.answer(case))).await;
+        judged.unwrap_or(Err(Rejection::Panicked))
     }
 
     /// Answers `/healthz`, `/readyz` and `/metrics`.
     pub async fn operate(&self, path: &str) -> Answer {
-        let is_loading = self.claims_addresses && !self.addresses.is_ready();
-        match path {
-            "/readyz" if self.draining.load(Ordering::Relaxed) => {
-                respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n")
-            }
-            "/readyz" if is_loading => respond(
-                StatusCode::SERVICE_UNAVAILABLE,
-                TEXT,
-                "LoadBalancers and their claims are not listed yet\n",
-            ),
-            "/healthz" | "/readyz" => respond(StatusCode::OK, TEXT, "ok\n"),
-            "/metrics" => {
-                let cluster = Cluster {
-                    client: self.client.as_ref(),
-                    deadline: Instant::now() + SCRAPE_TIME,
-                };
-                let pools = if self.addresses.is_ready() {
-                    self.addresses.usage(cluster).await.ok()
-                } else {
-                    None
-                };
-                let media = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-                respond(
-                    StatusCode::OK,
-                    media,
-                    self.metrics.render(pools.unwrap_or_default()),
-                )
-            }
-            _ => respond(
-                StatusCode::NOT_FOUND,
-                TEXT,
-                "try /healthz, /readyz or /metrics\n",
-            ),
+        let fault = match path {
+            "/healthz" => self.health.why_dead(),
+            "/readyz" => self.why_unready(),
+            "/metrics" => return respond(StatusCode::OK, OPEN_METRICS, self.scrape().await.into()),
+            _ => return text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),
+        };
+        match fault {
+            Some(fault) => text(StatusCode::SERVICE_UNAVAILABLE, &fault),
+            None => text(StatusCode::OK, "ok"),
         }
+    }
+
+    fn why_unready(&self) -> Option<String> {
+        let is_loading = self.claims_addresses && !self.judge.addresses.is_ready();
+        let loading = is_loading.then_some("LoadBalancers and their claims are not listed yet");
+        self.health.why_unready().or(loading.map(str::to_owned))
+    }
+
+    async fn scrape(&self) -> String {
+        let mut pools = Vec::new();
+        if self.judge.addresses.is_ready() {
+            match self
+                .judge
+                .addresses
+                .usage(&self.judge.api.within(SCRAPE_TIME))
+                .await
+            {
+                Ok(usage) => pools = usage,
+                Err(error) => tracing::debug!(%error, "this scrape has no pools"),
+            }
+        }
+        self.judge.metrics.render(pools)
     }
 }
 
-async fn read<B: Body<Error: std::error::Error + Send + Sync + 'static>>(
-    body: B,
-) -> Result<Bytes, Rejection> {
-    let too_large = || {
-        (
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("a review may have at most {} MiB", BODY_LIMIT >> 20),
-        )
-    };
-    if body.size_hint().lower() > BODY_LIMIT as u64 {
-        return Err(too_large());
-    }
-    match timeout(BODY_TIME, Limited::new(body, BODY_LIMIT).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err((
-            StatusCode::BAD_REQUEST,
-            format!("cannot read the body: {error}"),
-        )),
-        Err(_) => Err((
-            StatusCode::REQUEST_TIMEOUT,
-            format!("the body did not arrive within {BODY_TIME:?}"),
-        )),
-    }
+/// The content type, without parameters such as the charset.
+fn media_type(head: &Parts) -> Option<&str> {
+    let content_type = head.headers.get(header::CONTENT_TYPE)?.to_str().ok()?;
+    content_type.split(';').next().map(str::trim)
 }
 
 /// The API server states its limit as `?timeout=10s`, in whole seconds and at most 30.
 fn time_limit(query: Option<&str>) -> Duration {
-    let seconds = query.and_then(|query| {
-        query
-            .strip_prefix("timeout=")?
-            .strip_suffix('s')?
-            .parse::<u64>()
-            .ok()
-    });
-    seconds.map_or(DEFAULT_TIME_LIMIT, |seconds| {
-        Duration::from_secs(seconds.clamp(1, 30))
-    })
-}
-
-fn respond(status: StatusCode, media: &'static str, body: impl Into<Bytes>) -> Answer {
-    let mut answer = Response::new(Full::new(body.into()));
-    *answer.status_mut() = status;
-    answer
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static(media));
-    answer
+    let stated = query.and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s'));
+    match stated.map(str::parse::<u64>) {
+        Some(Ok(seconds)) => Duration::from_secs(seconds.clamp(1, 30)),
+        _ => DEFAULT_TIME_LIMIT,
+    }
 }

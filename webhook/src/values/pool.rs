@@ -9,7 +9,9 @@ use std::{
 
 use ipnet::IpNet;
 
-/// An IP address by value. IPv4 is held in its IPv6-mapped form, so both spellings of it are equal, as in Go.
+/// An IP address by value.
+///
+/// IPv4 is held in its IPv6-mapped form, so both spellings of it are equal, as they are in Go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u128);
 
@@ -22,10 +24,10 @@ impl Address {
 
 impl From<IpAddr> for Address {
     fn from(ip: IpAddr) -> Self {
-        Self(match ip {
-            IpAddr::V4(ip) => ip.to_ipv6_mapped().into(),
-            IpAddr::V6(ip) => ip.into(),
-        })
+        match ip {
+            IpAddr::V4(ip) => Self(ip.to_ipv6_mapped().into()),
+            IpAddr::V6(ip) => Self(ip.into()),
+        }
     }
 }
 
@@ -57,17 +59,23 @@ pub enum ParseError {
     Mixed,
 }
 
-/// Reads a CIDR as strictly as Go's `netip` does. ipnet's own parser lets leading zeros through.
-pub fn cidr(text: &str) -> Result<IpNet, ParseError> {
-    let parse = || {
-        let (address, written) = text.split_once('/')?;
-        let length = written
-            .parse()
-            .ok()
-            .filter(|length: &u8| length.to_string() == written)?;
-        IpNet::new(address.parse().ok()?, length).ok()
-    };
-    parse().ok_or(ParseError::Cidr)
+/// Reads a CIDR as Go's `netip.ParsePrefix` does, which allows no leading zero in the length.
+pub fn strict_cidr(text: &str) -> Result<IpNet, ParseError> {
+    let block = lenient_cidr(text).ok_or(ParseError::Cidr)?;
+    if !text.ends_with(&format!("/{}", block.prefix_len())) {
+        return Err(ParseError::Cidr);
+    }
+    Ok(block)
+}
+
+/// Reads a CIDR as Go's `net.ParseCIDR` does. ipnet's parser would allow `010.0.0.0`.
+fn lenient_cidr(text: &str) -> Option<IpNet> {
+    let (address, length) = text.split_once('/')?;
+    // Rust's integers may have a sign, and Go's lengths may not.
+    if length.starts_with('+') {
+        return None;
+    }
+    IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()
 }
 
 /// An inclusive range of addresses of one family.
@@ -84,27 +92,50 @@ impl Pool {
     pub fn range(self) -> RangeInclusive<u128> {
         self.first.0..=self.last.0
     }
+
+    /// Whether the address is one of the pool's.
+    pub fn contains(self, address: Address) -> bool {
+        self.range().contains(&address.0)
+    }
 }
 
 impl FromStr for Pool {
     type Err = ParseError;
 
+    /// Reads `from-to`, or a CIDR, which runs from the address as written to its block's end.
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let Some((first, last)) = text.split_once('-') else {
-            let block = cidr(text.trim()).map_err(|_| ParseError::Pool)?;
+            let block = lenient_cidr(text.trim()).ok_or(ParseError::Pool)?;
             return Ok(Self {
                 first: block.addr().into(),
                 last: block.broadcast().into(),
             });
         };
-        let address = |text: &str| text.trim().parse::<Address>().map_err(|_| ParseError::Pool);
-        let (first, last) = (address(first)?, address(last)?);
+        let first: Address = first.trim().parse().map_err(|_| ParseError::Pool)?;
+        let last: Address = last.trim().parse().map_err(|_| ParseError::Pool)?;
         if first.ip().is_ipv4() != last.ip().is_ipv4() {
-            Err(ParseError::Mixed)
-        } else if first > last {
-            Err(ParseError::Reversed)
-        } else {
-            Ok(Self { first, last })
+            return Err(ParseError::Mixed);
+        }
+        if first > last {
+            return Err(ParseError::Reversed);
+        }
+        Ok(Self { first, last })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pool_may_have_leading_zeros_in_its_length() {
+        assert_eq!(
+            "10.0.0.0/08".parse::<Pool>().unwrap(),
+            "10.0.0.0/8".parse().unwrap()
+        );
+        assert_eq!(strict_cidr("10.0.0.0/08"), Err(ParseError::Cidr));
+        for text in ["010.0.0.0/8", "10.0.0.0/+8", "10.0.0.0/33", "10.0.0.0"] {
+            assert_eq!(text.parse::<Pool>(), Err(ParseError::Pool), "{text}");
         }
     }
 }

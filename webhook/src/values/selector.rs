@@ -1,33 +1,35 @@
 //! Label selectors: their syntax, what they match and how they print.
 
-use std::{collections::BTreeMap, fmt};
+use std::{borrow::Cow, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::admission::lazy::{ShortLabels, ShortList};
+
+const NAME_RULE: &str =
+    "up to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit";
+
 /// A selector as it stands in an object.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LabelSelector {
+    /// Requirements with an operator.
+    #[serde(skip_serializing_if = "ShortList::is_empty")]
+    pub match_expressions: ShortList<Expression>,
     /// Labels that must have exactly these values.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub match_labels: BTreeMap<String, String>,
-    /// Further requirements.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub match_expressions: Vec<Expression>,
+    #[serde(skip_serializing_if = "ShortLabels::is_empty")]
+    pub match_labels: ShortLabels,
 }
 
 /// One entry of `matchExpressions`.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
 #[serde(default)]
 pub struct Expression {
-    /// The label.
-    pub key: String,
-    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
-    pub operator: String,
-    /// The operands of `In` and `NotIn`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<String>,
+    key: String,
+    operator: String,
+    #[serde(skip_serializing_if = "ShortList::is_empty")]
+    values: ShortList<String>,
 }
 
 /// The first fault in a selector.
@@ -37,164 +39,212 @@ pub enum ParseError {
     #[error("{0:?} is not a valid pod selector operator")]
     Operator(String),
     #[error(
-        "invalid label key {0:?}: must be {NAME}, with an optional DNS subdomain and '/' before it"
+        "invalid label key {0:?}: must be {NAME_RULE}, \
+         with an optional DNS subdomain and '/' before it"
     )]
     Key(String),
     #[error("for 'in', 'notin' operators, values set can't be empty")]
     MissingValues,
     #[error("values set must be empty for exists and does not exist")]
     UnwantedValues,
-    #[error("invalid label value: {value:?}: at key: {key:?}: must be empty or {NAME}")]
+    #[error("invalid label value: {value:?}: at key: {key:?}: must be empty or {NAME_RULE}")]
     Value { key: String, value: String },
 }
 
-const NAME: &str =
-    "up to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit";
-
-/// A selector whose syntax is right, sorted by key.
+/// A selector whose syntax is right, with its requirements sorted by key.
 #[derive(Debug)]
 pub struct Selector<'a>(Vec<Requirement<'a>>);
 
 #[derive(Debug)]
 struct Requirement<'a> {
-    key: &'a str,
-    operator: Operator,
-    values: &'a [String],
+    key: Cow<'a, str>,
+    test: Test<'a>,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Operator {
-    Equals,
-    In,
-    NotIn,
+/// What a requirement asks of its label.
+#[derive(Debug)]
+enum Test<'a> {
+    Equals(Cow<'a, str>),
+    In(ShortList<String>),
+    NotIn(ShortList<String>),
     Exists,
     DoesNotExist,
 }
 
 impl LabelSelector {
-    /// Checks `matchLabels` by key, then the expressions in order.
+    /// Whether it has no requirement, and so matches everything.
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    /// Checks `matchLabels` by key, and then the expressions in their order.
     pub fn parse(&self) -> Result<Selector<'_>, ParseError> {
-        let labels = self.match_labels.iter().map(|(key, value)| {
-            Requirement::new(key, Operator::Equals, std::slice::from_ref(value))
-        });
-        let expressions = self.match_expressions.iter().map(
-            |Expression {
-                 key,
-                 operator,
-                 values,
-             }| {
-                let operator = match operator.as_str() {
-                    "In" => Operator::In,
-                    "NotIn" => Operator::NotIn,
-                    "Exists" => Operator::Exists,
-                    "DoesNotExist" => Operator::DoesNotExist,
-                    _ => return Err(ParseError::Operator(operator.clone())),
-                };
-                Requirement::new(key, operator, values)
-            },
-        );
-        let mut requirements = labels.chain(expressions).collect::<Result<Vec<_>, _>>()?;
-        requirements.sort_by_key(|requirement| requirement.key);
+        let mut requirements = Vec::new();
+        for (key, value) in self.match_labels.sorted() {
+            check_key(&key)?;
+            check_value(&key, &value)?;
+            let test = Test::Equals(value);
+            requirements.push(Requirement { key, test });
+        }
+        for expression in self.match_expressions.items() {
+            requirements.push(expression.parse()?);
+        }
+        requirements.sort_by(|first, second| first.key.cmp(&second.key));
         Ok(Selector(requirements))
     }
 }
 
-impl<'a> Requirement<'a> {
-    fn new(key: &'a str, operator: Operator, values: &'a [String]) -> Result<Self, ParseError> {
-        if !is_key(key) {
-            return Err(ParseError::Key(key.to_owned()));
-        }
-        match (operator, values) {
-            (Operator::In | Operator::NotIn, []) => return Err(ParseError::MissingValues),
-            (Operator::Exists | Operator::DoesNotExist, [_, ..]) => {
-                return Err(ParseError::UnwantedValues);
+impl Expression {
+    /// Looks for faults in Go's order: the operator, the key, the number of values, each value.
+    fn parse(self) -> Result<Requirement<'static>, ParseError> {
+        let Self {
+            key,
+            operator,
+            values,
+        } = self;
+        let has_values = !values.is_empty();
+        let test = match operator.as_str() {
+            "In" => Test::In(values),
+            "NotIn" => Test::NotIn(values),
+            "Exists" => Test::Exists,
+            "DoesNotExist" => Test::DoesNotExist,
+            _ => return Err(ParseError::Operator(operator)),
+        };
+        check_key(&key)?;
+        match &test {
+            Test::In(_) | Test::NotIn(_) if !has_values => return Err(ParseError::MissingValues),
+            Test::In(values) | Test::NotIn(values) => {
+                values
+                    .items()
+                    .try_for_each(|value| check_value(&key, &value))?;
             }
+            _ if has_values => return Err(ParseError::UnwantedValues),
             _ => {}
         }
-        match values.iter().find(|value| !is_label_value(value)) {
-            Some(value) => Err(ParseError::Value {
-                key: key.to_owned(),
-                value: value.clone(),
-            }),
-            None => Ok(Self {
-                key,
-                operator,
-                values,
-            }),
-        }
+        let key = key.into();
+        Ok(Requirement { key, test })
     }
 }
 
-fn is_word(text: &str, edge: impl Fn(char) -> bool + Copy, inner: &str) -> bool {
-    text.starts_with(edge)
-        && text.ends_with(edge)
-        && text.chars().all(|c| edge(c) || inner.contains(c))
+fn check_key(key: &str) -> Result<(), ParseError> {
+    let is_valid = match key.split_once('/') {
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
+        None => is_name(key),
+    };
+    if !is_valid {
+        return Err(ParseError::Key(key.to_owned()));
+    }
+    Ok(())
 }
 
-fn is_name(text: &str) -> bool {
-    text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
+fn check_value(key: &str, value: &str) -> Result<(), ParseError> {
+    if !is_label_value(value) {
+        return Err(ParseError::Value {
+            key: key.to_owned(),
+            value: value.to_owned(),
+        });
+    }
+    Ok(())
 }
 
-pub(crate) fn is_label_value(text: &str) -> bool {
+/// Whether the API server accepts `text` as a label's value.
+pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_name(text)
 }
 
-fn is_key(text: &str) -> bool {
-    let is_dns_label = |part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
-    match text.split_once('/') {
-        Some((prefix, name)) => {
-            prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_name(name)
-        }
-        None => is_name(text),
-    }
+fn is_name(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, "-_.")
+}
+
+fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= 253
+        && !text.contains(|letter: char| letter.is_ascii_uppercase())
+        && text.split('.').all(|label| is_word(label, "-"))
+}
+
+/// Whether `text` is letters and digits, with `inner_marks` allowed between them.
+fn is_word(text: &str, inner_marks: &str) -> bool {
+    text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+        && text.ends_with(|letter: char| letter.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || inner_marks.contains(letter))
 }
 
 impl Selector<'_> {
     /// Whether `labels` meet every requirement.
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(
-            |Requirement {
-                 key,
-                 operator,
-                 values,
-             }| {
-                let label = labels.get(*key);
-                match operator {
-                    Operator::Equals | Operator::In => {
-                        label.is_some_and(|label| values.contains(label))
-                    }
-                    Operator::NotIn => label.is_none_or(|label| !values.contains(label)),
-                    Operator::Exists => label.is_some(),
-                    Operator::DoesNotExist => label.is_none(),
-                }
-            },
-        )
+    pub fn matches(&self, labels: &ShortLabels) -> bool {
+        let labels = labels.sorted();
+        self.0.iter().all(|requirement| {
+            let label = labels.get(&requirement.key).map(AsRef::as_ref);
+            requirement.test.passes(label)
+        })
+    }
+}
+
+impl Test<'_> {
+    fn passes(&self, label: Option<&str>) -> bool {
+        match self {
+            Self::Equals(value) => label == Some(value),
+            Self::In(values) => values.items().any(|value| label == Some(&value)),
+            Self::NotIn(values) => !values.items().any(|value| label == Some(&value)),
+            Self::Exists => label.is_some(),
+            Self::DoesNotExist => label.is_none(),
+        }
     }
 }
 
 impl fmt::Display for Selector<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (
-            index,
-            Requirement {
-                key,
-                operator,
-                values,
-            },
-        ) in self.0.iter().enumerate()
-        {
-            let mut values = values.to_vec();
-            values.sort();
-            let values = values.join(",");
-            f.write_str(if index == 0 { "" } else { "," })?;
-            match operator {
-                Operator::Equals => write!(f, "{key}={values}"),
-                Operator::In => write!(f, "{key} in ({values})"),
-                Operator::NotIn => write!(f, "{key} notin ({values})"),
-                Operator::Exists => write!(f, "{key}"),
-                Operator::DoesNotExist => write!(f, "!{key}"),
-            }?;
+        for (index, Requirement { key, test }) in self.0.iter().enumerate() {
+            if index > 0 {
+                f.write_str(",")?;
+            }
+            match test {
+                Test::Equals(value) => write!(f, "{key}={value}")?,
+                Test::In(values) => write!(f, "{key} in ({})", sorted(values))?,
+                Test::NotIn(values) => write!(f, "{key} notin ({})", sorted(values))?,
+                Test::Exists => write!(f, "{key}")?,
+                Test::DoesNotExist => write!(f, "!{key}")?,
+            }
         }
         Ok(())
+    }
+}
+
+fn sorted(values: &ShortList<String>) -> String {
+    let mut values: Vec<_> = values.items().collect();
+    values.sort();
+    values.join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn print(selector: &Value) -> Result<String, ParseError> {
+        let selector: LabelSelector = serde_json::from_str(&selector.to_string()).unwrap();
+        selector.parse().map(|selector| selector.to_string())
+    }
+
+    #[test]
+    fn prints_sorted_by_key_and_value() {
+        let expressions = json!([
+            {"key": "c", "operator": "NotIn", "values": ["y", "x"]},
+            {"key": "a", "operator": "DoesNotExist"},
+        ]);
+        let selector = json!({"matchLabels": {"b": ""}, "matchExpressions": expressions});
+        assert_eq!(print(&selector).unwrap(), "!a,b=,c notin (x,y)");
+    }
+
+    #[test]
+    fn a_keys_prefix_is_a_lower_case_subdomain() {
+        assert!(print(&json!({"matchLabels": {"a-b.c/Name_1": "x"}})).is_ok());
+        for key in ["A.c/name", "a..c/name", "a_b/name", "/name", "a/b/c"] {
+            let refused = print(&json!({"matchLabels": {key: "x"}}));
+            assert_eq!(refused, Err(ParseError::Key(key.to_owned())));
+        }
     }
 }

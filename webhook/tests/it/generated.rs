@@ -14,7 +14,7 @@ fn the_files_have_not_drifted() {
     ] {
         let stored = std::fs::read_to_string(file).unwrap();
         assert!(
-            stored.lines().eq(render(set, &kinds::ALL).lines()),
+            stored.lines().eq(render(set, kinds::ALL).lines()),
             "webhook/{file} is out of date; run `just generate`"
         );
     }
@@ -23,13 +23,16 @@ fn the_files_have_not_drifted() {
 #[test]
 fn one_kind_needs_only_its_own_hooks_and_rights() {
     let kinds = [kinds::named("subnet").unwrap()];
-    let (registrations, rbac) = (
-        render(Set::Registrations, &kinds),
-        render(Set::Rbac, &kinds),
+    assert_eq!(
+        render(Set::Registrations, &kinds)
+            .matches("clientConfig")
+            .count(),
+        1
     );
-    assert_eq!(registrations.matches("clientConfig").count(), 1);
+    let rbac = render(Set::Rbac, &kinds);
+    assert!(rbac.contains("subnets"), "{rbac}");
     assert!(
-        rbac.contains("subnets") && !rbac.contains("leases") && !rbac.contains("loadbalancers"),
+        !rbac.contains("leases") && !rbac.contains("loadbalancers"),
         "{rbac}"
     );
 }

@@ -1,5 +1,11 @@
-//! The webhook without a cluster: its router in process, its binary on sockets, and its generated files.
+//! The webhook without a cluster: its router in process, its binary on sockets, and its generated
+//! files.
 
+mod authority;
+mod binary;
+mod requests;
+
+mod crowding;
 mod generated;
 mod models;
 mod reviews;

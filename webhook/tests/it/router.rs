@@ -1,69 +1,57 @@
 //! The router, without sockets.
 
-use std::convert::Infallible;
-
-use admitkit_webhook::{
-    server::options::Options,
-    server::{BODY_LIMIT, Router},
+use std::{
+    convert::Infallible,
+    future,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
+
+use admitkit_webhook::server::BODY_LIMIT;
 use bytes::Bytes;
-use clap::Parser;
-use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Body, Frame};
+use futures::{FutureExt, future::join_all, stream};
+use http::Request;
+use http_body_util::{Full, StreamBody};
+use hyper::body::Frame;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-pub const VALIDATE_GCP: &str =
-    "/validate-infrastructure-cluster-x-k8s-io-v1beta1-gcpmanagedcluster";
-const VALIDATE_SUBNET: &str = "/validate-ipam-metal-ironcore-dev-v1alpha1-subnet";
+use crate::requests::{
+    VALIDATE_GCP, VALIDATE_SUBNET, ask, empty_create, post, review, router, router_with, send,
+};
 
-pub fn router(flags: &[&str]) -> Router {
-    Router::new(&Options::parse_from([&["webhook"], flags].concat()), None)
+type Chunk = Result<Frame<Bytes>, Infallible>;
+
+fn chunk(text: impl Into<Bytes>) -> Frame<Bytes> {
+    Frame::data(text.into())
 }
 
-pub fn review(operation: &str, object: &Value, old: &Value) -> Value {
-    let request = json!({"uid": "7", "operation": operation, "namespace": "ns", "object": object, "oldObject": old});
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
-}
-
-fn post<B>(path: &str, body: B) -> Request<B> {
-    Request::post(path)
-        .header("content-type", "application/json")
-        .body(body)
-        .unwrap()
-}
-
-async fn send<B: Body<Error = Infallible>>(
-    router: &Router,
-    request: Request<B>,
-) -> (StatusCode, String) {
-    let (head, body) = router.review(request).await.into_parts();
-    (
-        head.status,
-        String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap(),
-    )
-}
-
-pub async fn ask(router: &Router, path: &str, review: &Value) -> Value {
-    let (status, body) = send(router, post(path, Full::<Bytes>::from(review.to_string()))).await;
-    assert_eq!(status, StatusCode::OK, "{body}");
-    serde_json::from_str(&body).unwrap()
+/// A review that is padded with blanks to this many bytes.
+fn padded(size: usize) -> String {
+    let text = empty_create().to_string();
+    let padding = " ".repeat(size - text.len());
+    text + &padding
 }
 
 #[tokio::test]
 async fn answers_in_the_callers_version() {
     for version in ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"] {
-        let mut review = review("CREATE", &json!({}), &Value::Null);
+        let mut review = empty_create();
         review["apiVersion"] = version.into();
-        let expected = json!({"apiVersion": version, "kind": "AdmissionReview", "response": {"uid": "7", "allowed": true}});
-        assert_eq!(ask(&router(&[]), VALIDATE_GCP, &review).await, expected);
+        let response = json!({"uid": "7", "allowed": true});
+        assert_eq!(
+            ask(&router(&[]), VALIDATE_GCP, &review).await,
+            json!({"apiVersion": version, "kind": "AdmissionReview", "response": response})
+        );
     }
 }
 
 #[tokio::test]
 async fn an_invalid_refusal_has_a_cause_for_each_field() {
-    let new =
-        json!({"metadata": {"name": "a", "labels": null}, "spec": {"project": "p", "region": "r"}});
+    let spec = json!({"project": "p", "region": "r"});
+    let new = json!({"metadata": {"name": "a", "labels": null}, "spec": spec});
     let answer = ask(
         &router(&[]),
         VALIDATE_GCP,
@@ -71,109 +59,97 @@ async fn an_invalid_refusal_has_a_cause_for_each_field() {
     )
     .await;
     let status = &answer["response"]["status"];
-    assert_eq!(
-        (&status["status"], &status["code"], &status["reason"]),
-        (&json!("Failure"), &json!(422), &json!("Invalid"))
-    );
-    let cause = |field, value| json!({"reason": "FieldValueInvalid", "field": field, "message": format!("Invalid value: \"{value}\": field is immutable")});
-    assert_eq!(
-        status["details"]["causes"],
-        json!([cause("spec.Project", "p"), cause("spec.Region", "r")])
-    );
+    assert_eq!(status["status"], "Failure");
+    assert_eq!(status["code"], 422);
+    assert_eq!(status["reason"], "Invalid");
+    let causes = [("spec.Project", "p"), ("spec.Region", "r")].map(|(field, value)| {
+        let message = format!("Invalid value: \"{value}\": field is immutable");
+        json!({"reason": "FieldValueInvalid", "field": field, "message": message})
+    });
+    assert_eq!(status["details"]["causes"], json!(causes));
 }
 
 #[tokio::test]
 async fn rejects_what_is_no_review() {
+    const V2: &str = r#"{"apiVersion":"admission.k8s.io/v2"}"#;
+    const EMPTY: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}"#;
     let router = router(&["--kinds=GCPManagedCluster"]);
-    let body = |text: &'static str| Full::<Bytes>::from(text);
-    for (request, status, message) in [
-        (post(VALIDATE_SUBNET, body("{}")), 404, "see --kinds"),
+    let yaml = Request::post(VALIDATE_GCP).header("content-type", "text/yaml");
+    for (request, expected, message) in [
+        (post(VALIDATE_SUBNET, "{}"), 404, "see --kinds"),
         (
-            Request::get(VALIDATE_GCP).body(body("")).unwrap(),
+            Request::get(VALIDATE_GCP).body("").unwrap(),
             405,
             "must be a POST",
         ),
-        (
-            Request::post(VALIDATE_GCP)
-                .header("content-type", "text/yaml")
-                .body(body("{}"))
-                .unwrap(),
-            415,
-            "application/json",
-        ),
-        (post(VALIDATE_GCP, body("{")), 400, "EOF while parsing"),
-        (
-            post(
-                VALIDATE_GCP,
-                body(r#"{"apiVersion":"admission.k8s.io/v2"}"#),
-            ),
-            400,
-            "admission.k8s.io/v2",
-        ),
-        (
-            post(
-                VALIDATE_GCP,
-                body(r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}"#),
-            ),
-            400,
-            "`request`",
-        ),
+        (yaml.body("{}").unwrap(), 415, "application/json"),
+        (post(VALIDATE_GCP, "{"), 400, "EOF while parsing"),
+        (post(VALIDATE_GCP, V2), 400, "admission.k8s.io/v2"),
+        (post(VALIDATE_GCP, EMPTY), 400, "`request`"),
     ] {
-        let (got, text) = send(&router, request).await;
-        assert!(got == status && text.contains(message), "{got}: {text}");
+        let (status, text) = send(&router, request.map(Full::from)).await;
+        assert!(
+            status == expected && text.contains(message),
+            "{status}: {text}"
+        );
     }
 }
 
 #[tokio::test]
 async fn takes_a_body_up_to_the_limit_and_no_more() {
-    let mut text = review("CREATE", &json!({}), &Value::Null).to_string();
-    text += &" ".repeat(BODY_LIMIT - text.len());
-    assert_eq!(
-        send(
-            &router(&[]),
-            post(VALIDATE_GCP, Full::<Bytes>::from(text.clone()))
-        )
-        .await
-        .0,
-        200
-    );
+    let (status, _) = send(
+        &router(&[]),
+        post(VALIDATE_GCP, Full::from(padded(BODY_LIMIT))),
+    )
+    .await;
+    assert_eq!(status, 200);
 
     // A stream does not state its length.
-    let chunks =
-        futures::stream::iter([text, " ".into()].map(|chunk| Ok(Frame::data(Bytes::from(chunk)))));
+    let chunks = stream::iter([Ok(chunk(padded(BODY_LIMIT))), Ok(chunk(" "))]);
     let (status, message) = send(&router(&[]), post(VALIDATE_GCP, StreamBody::new(chunks))).await;
-    assert_eq!(
-        (status.as_u16(), message.as_str()),
-        (413, "a review may have at most 7 MiB\n")
-    );
+    assert_eq!(status, 413);
+    assert_eq!(message, "a review may have at most 7 MiB\n");
 }
 
 #[tokio::test(start_paused = true)]
 async fn gives_up_on_a_slow_client() {
-    let never = futures::stream::pending::<Result<Frame<Bytes>, Infallible>>();
-    let (status, message) = send(&router(&[]), post(VALIDATE_GCP, StreamBody::new(never))).await;
+    let never = StreamBody::new(stream::pending::<Chunk>());
+    let (status, message) = send(&router(&[]), post(VALIDATE_GCP, never)).await;
+    assert_eq!(status, 408);
+    assert_eq!(message, "the body did not arrive within 10s\n");
+}
+
+#[tokio::test(start_paused = true)]
+async fn smaller_reviews_go_on_while_large_ones_wait() {
+    let router = router(&[]);
+    let start = stream::iter([Ok(chunk(padded(1 << 20)))]);
+    let stalled = StreamBody::new(futures::StreamExt::chain(start, stream::pending::<Chunk>()));
+    let mut holder = send(&router, post(VALIDATE_GCP, stalled)).boxed_local();
+    assert!((&mut holder).now_or_never().is_none());
+
+    for size in [1 << 10, 200 << 10] {
+        let smaller = send(&router, post(VALIDATE_GCP, Full::from(padded(size))));
+        assert_eq!(smaller.now_or_never().unwrap().0, 200);
+    }
+    let (status, message) = send(&router, post(VALIDATE_GCP, Full::from(padded(1 << 20)))).await;
+    assert_eq!(status, 503);
+    assert_eq!(message, "too many large reviews are waiting; try again\n");
+
+    drop(holder);
     assert_eq!(
-        (status.as_u16(), message.as_str()),
-        (408, "the body did not arrive within 10s\n")
+        send(&router, post(VALIDATE_GCP, Full::from(padded(1 << 20))))
+            .await
+            .0,
+        200
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lookup_that_hangs_is_refused_before_the_api_server_gives_up() {
-    let silent = tower::service_fn(|_: Request<kube::client::Body>| {
-        std::future::pending::<Result<http::Response<kube::client::Body>, Infallible>>()
-    });
-    let router = Router::new(
-        &Options::parse_from(["webhook"]),
-        Some(kube::Client::new(silent, "default")),
-    );
-    let start = tokio::time::Instant::now();
-    let answer = ask(
-        &router,
-        &format!("{VALIDATE_SUBNET}?timeout=5s"),
-        &review("DELETE", &Value::Null, &json!({})),
-    )
-    .await;
+    let router = router_with(|_| future::pending());
+    let start = Instant::now();
+    let path = format!("{VALIDATE_SUBNET}?timeout=5s");
+    let answer = ask(&router, &path, &review("DELETE", &Value::Null, &json!({}))).await;
     assert_eq!(start.elapsed().as_secs(), 4);
     assert_eq!(answer["response"]["status"]["code"], 403);
     assert_eq!(
@@ -181,6 +157,36 @@ async fn a_lookup_that_hangs_is_refused_before_the_api_server_gives_up() {
         "unable to get connected child subnets: the API server did not answer \
          /apis/ipam.metal.ironcore.dev/v1alpha1/namespaces/ns/subnets in time"
     );
+}
+
+#[tokio::test]
+async fn a_burst_of_deletes_shares_a_list_that_began_after_them() {
+    // The child has finished in every list but the first.
+    let lists = Arc::new(AtomicUsize::new(0));
+    let counted = lists.clone();
+    let router = router_with(move |path| {
+        let has_finished = path.ends_with("/ips") && counted.fetch_add(1, Ordering::SeqCst) > 0;
+        let state = if has_finished {
+            "Finished"
+        } else {
+            "Processing"
+        };
+        let child = json!({"spec": {"subnet": {"name": "s99"}}, "status": {"state": state}});
+        future::ready((200, json!({"metadata": {}, "items": [child]})))
+    });
+    let deletes = (0..100).map(async |number| {
+        let subnet = json!({"metadata": {"name": format!("s{number}")}});
+        let answer = ask(
+            &router,
+            VALIDATE_SUBNET,
+            &review("DELETE", &Value::Null, &subnet),
+        )
+        .await;
+        answer["response"]["allowed"] == true
+    });
+    let allowed = join_all(deletes).await;
+    assert_eq!(allowed.iter().position(|is_allowed| !is_allowed), Some(99));
+    assert_eq!(lists.load(Ordering::SeqCst), 2);
 }
 
 #[tokio::test]
@@ -195,4 +201,13 @@ async fn is_ready_only_when_its_kinds_have_what_they_need() {
     let loading = router(&["--kinds=loadbalancer"]);
     assert_eq!(loading.operate("/readyz").await.status(), 503);
     assert_eq!(loading.operate("/healthz").await.status(), 200);
+}
+
+#[tokio::test]
+async fn fails_both_probes_once_its_background_work_has_ended() {
+    let router = Arc::new(router(&["--kinds=subnet"]));
+    // A panic drops the task's future, and so does this after one poll.
+    assert!(router.clone().keep_up().now_or_never().is_none());
+    assert_eq!(router.operate("/readyz").await.status(), 503);
+    assert_eq!(router.operate("/healthz").await.status(), 503);
 }

@@ -1,37 +1,44 @@
 //! Looks up a LoadBalancer's service group and account.
 
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Map, Value};
+use serde::Deserialize;
 
-use super::BALANCERS;
 use crate::{
-    admission::object::{Metadata, Object},
-    admission::refusal::Refusal,
-    kinds::{Context, Resource},
+    admission::{
+        lazy::Opaque,
+        object::{Metadata, Object},
+        refusal::Refusal,
+        resource::Resource,
+    },
+    kinds::rules::Context,
 };
 
-pub const GROUPS: Resource = Resource {
-    kind: "LBServiceGroup",
-    plural: "lbservicegroups",
-    ..BALANCERS
-};
-pub const ACCOUNTS: Resource = Resource {
-    kind: "Account",
-    plural: "accounts",
-    ..BALANCERS
-};
+pub const BALANCERS: Resource = epic("LoadBalancer", "loadbalancers");
+pub const GROUPS: Resource = epic("LBServiceGroup", "lbservicegroups");
+pub const ACCOUNTS: Resource = epic("Account", "accounts");
+pub const PREFIXES: Resource = epic("ServicePrefix", "serviceprefixes");
 
 const GROUP_LABEL: &str = "epic.acnodal.io/owning-lbservicegroup";
 const ACCOUNT_LABEL: &str = "epic.acnodal.io/owning-account";
 const PREFIX_LABEL: &str = "epic.acnodal.io/owning-serviceprefix";
+
+const fn epic(kind: &'static str, plural: &'static str) -> Resource {
+    Resource {
+        group: "epic.acnodal.io",
+        version: "v1",
+        kind,
+        plural,
+    }
+}
 
 pub type Group = Object<GroupSpec>;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct GroupSpec {
-    pub envoy_template: Option<Map<String, Value>>,
+    pub envoy_template: Option<Opaque>,
     #[schemars(extend("x-default" = 1))]
     pub envoy_replica_count: Option<i64>,
     #[schemars(extend("x-default" = {
@@ -39,32 +46,36 @@ pub struct GroupSpec {
         "recordTTL": 180,
         "recordType": "A",
     }))]
-    pub endpoint_template: Map<String, Value>,
+    pub endpoint_template: Opaque,
 }
 
-/// The LoadBalancer's group, provided that the group's account exists.
+/// The LoadBalancer's group, provided that the group's account exists. Both are in its namespace.
 pub async fn group_of(balancer: &Metadata, context: &Context<'_>) -> Result<Group, Refusal> {
-    let Context {
-        cluster, namespace, ..
-    } = context;
-    let name = balancer
-        .label(GROUP_LABEL)
-        .ok_or_else(|| Refusal::forbidden("LB has no owning service group label"))?;
-    let group: Group = cluster
-        .get(&GROUPS, namespace, name)
+    let namespace = &context.request.namespace;
+    let Some(name) = balancer.label(GROUP_LABEL) else {
+        return Err(Refusal::forbidden("LB has no owning service group label"));
+    };
+    let Some(group) = context
+        .cluster
+        .get::<Group>(&GROUPS, namespace, &name)
         .await?
-        .ok_or_else(|| Refusal::not_found(&GROUPS, name))?;
-    let name = group
-        .metadata
-        .label(ACCOUNT_LABEL)
-        .ok_or_else(|| Refusal::forbidden("LBSG has no owning account label"))?;
-    cluster
-        .get::<IgnoredAny>(&ACCOUNTS, namespace, name)
+    else {
+        return Err(Refusal::not_found(&GROUPS, &name));
+    };
+    let Some(account) = group.metadata.label(ACCOUNT_LABEL) else {
+        return Err(Refusal::forbidden("LBSG has no owning account label"));
+    };
+    if !context
+        .cluster
+        .exists(&ACCOUNTS, namespace, &account)
         .await?
-        .ok_or_else(|| Refusal::not_found(&ACCOUNTS, name))?;
+    {
+        return Err(Refusal::not_found(&ACCOUNTS, &account));
+    }
     Ok(group)
 }
 
-pub fn pool_name(group: &Group) -> &str {
+/// A group without the label draws on the pool with the empty name, which is unknown.
+pub fn pool_name(group: &Group) -> Cow<'_, str> {
     group.metadata.label(PREFIX_LABEL).unwrap_or_default()
 }

@@ -3,32 +3,37 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{IPS, Reference, SUBNETS, Spec};
+use super::spec::{Consumer, LocalReference};
 use crate::{
-    admission::object::Object,
-    admission::refusal::Refusal,
-    cluster::{self, Presence},
-    kinds::{Context, Resource},
+    admission::{refusal::Refusal, resource::Resource},
+    cluster::{
+        self,
+        presence::{Presence, Reference},
+    },
+    kinds::rules::Context,
 };
 
+pub const SUBNETS: Resource = ipam("Subnet", "subnets");
+pub const IPS: Resource = ipam("IP", "ips");
+pub const NETWORKS: Resource = ipam("Network", "networks");
+
+const fn ipam(kind: &'static str, plural: &'static str) -> Resource {
+    Resource {
+        group: "ipam.metal.ironcore.dev",
+        version: "v1alpha1",
+        kind,
+        plural,
+    }
+}
+
+/// What could keep a Subnet from being deleted.
 pub struct Users {
-    pub consumer: Result<Presence, cluster::Error>,
-    pub finished_subnets: bool,
-    pub finished_ips: bool,
+    pub consumer: Result<Presence, cluster::error::Error>,
+    pub has_finished_subnets: bool,
+    pub has_finished_ips: bool,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct IpSpec {
-    subnet: Reference,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ChildSubnetSpec {
-    parent_subnet: Reference,
-}
-
+/// A Subnet or an IP that may have been carved out of a Subnet.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Child<Spec: Default> {
@@ -42,55 +47,92 @@ struct Status {
     state: String,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct IpSpec {
+    subnet: LocalReference,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ChildSubnetSpec {
+    parent_subnet: LocalReference,
+}
+
+impl<Spec: Default> Child<Spec> {
+    /// A child holds addresses of its parent only once its controller has finished with it.
+    fn finished(self) -> Option<Spec> {
+        (self.status.state == "Finished").then_some(self.spec)
+    }
+}
+
+fn parent_of_subnet(child: Child<ChildSubnetSpec>) -> Option<String> {
+    child.finished()?.parent_subnet.name
+}
+
+fn parent_of_ip(child: Child<IpSpec>) -> Option<String> {
+    child.finished()?.subnet.name
+}
+
 impl Users {
-    pub(super) async fn of(subnet: &Object<Spec>, context: &Context<'_>) -> Result<Self, Refusal> {
-        let name = subnet.metadata.name.as_str();
-        let consumer = async {
-            match subnet
-                .spec
-                .consumer
-                .as_ref()
-                .and_then(|consumer| Some((consumer, consumer.group_version()?)))
-            {
-                Some((consumer, version)) => {
-                    context
-                        .cluster
-                        .presence(version, &consumer.kind, context.namespace, &consumer.name)
-                        .await
-                }
-                None => Ok(Presence::Absent),
-            }
-        };
+    /// Makes the three lookups side by side.
+    pub async fn of(
+        name: &str,
+        consumer: Option<&Consumer>,
+        context: &Context<'_>,
+    ) -> Result<Self, Refusal> {
         let (consumer, subnets, ips) = tokio::join!(
-            consumer,
-            any_finished(context, &SUBNETS, |child: &ChildSubnetSpec| child
-                .parent_subnet
-                .name()
-                == name),
-            any_finished(context, &IPS, |child: &IpSpec| child.subnet.name() == name),
+            presence(consumer, context),
+            is_parent(name, &SUBNETS, parent_of_subnet, context),
+            is_parent(name, &IPS, parent_of_ip, context),
         );
         Ok(Self {
             consumer,
-            finished_subnets: subnets?,
-            finished_ips: ips?,
+            has_finished_subnets: subnets?,
+            has_finished_ips: ips?,
         })
     }
 }
 
-async fn any_finished<Spec: DeserializeOwned + Default>(
+/// A consumer whose apiVersion does not parse counts as absent.
+async fn presence(
+    consumer: Option<&Consumer>,
     context: &Context<'_>,
-    resource: &Resource,
-    is_child: impl Fn(&Spec) -> bool,
+) -> Result<Presence, cluster::error::Error> {
+    let Some(consumer) = consumer else {
+        return Ok(Presence::Absent);
+    };
+    let Some((group, version)) = consumer.group_version() else {
+        return Ok(Presence::Absent);
+    };
+    let reference = Reference {
+        group,
+        version,
+        kind: &consumer.kind,
+        namespace: &context.request.namespace,
+        name: &consumer.name,
+    };
+    // The tenant chooses the kind, which may be one of an aggregated API that never answers.
+    let _turn = context.cluster.take_turn(reference.namespace).await?;
+    reference.presence(&context.cluster).await
+}
+
+async fn is_parent<T: DeserializeOwned>(
+    name: &str,
+    children: &Resource,
+    parent_of: fn(T) -> Option<String>,
+    context: &Context<'_>,
 ) -> Result<bool, Refusal> {
-    let blocks = |child: &Child<Spec>| child.status.state == "Finished" && is_child(&child.spec);
-    context
+    let namespace = &context.request.namespace;
+    match context
         .cluster
-        .any(resource, context.namespace, blocks)
+        .referenced_names(children, namespace, parent_of)
         .await
-        .map_err(|error| {
-            Refusal::forbidden(format_args!(
-                "unable to get connected child {}: {error}",
-                resource.plural
-            ))
-        })
+    {
+        Ok(parents) => Ok(parents.contains(name)),
+        Err(error) => Err(Refusal::forbidden(format_args!(
+            "unable to get connected child {}: {error}",
+            children.plural
+        ))),
+    }
 }
