@@ -34,6 +34,8 @@ spec:
       containers:
         - name: webhook
           image: admitkit-webhook:0.1.0
+          # Overlays append to this list.
+          args: [--log-level=info]
           ports:
             - {name: https, containerPort: 9443}
             - {name: health, containerPort: 8081}
@@ -46,7 +48,8 @@ spec:
             timeoutSeconds: 2
           resources:
             requests: {cpu: 50m, memory: 32Mi}
-            limits: {memory: 512Mi}
+            # The server bounds itself to half of this.
+            limits: {memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -19,16 +19,15 @@ if ! kubectl --namespace $namespace get secret $name-tls >/dev/null 2>&1; then
     -addext "subjectAltName=DNS:$name.$namespace.svc" -keyout "$work/tls.key" -out "$work/tls.crt" 2>/dev/null
   kubectl --namespace $namespace create secret tls $name-tls --cert "$work/tls.crt" --key "$work/tls.key"
 fi
-bundle=$(kubectl --namespace $namespace get secret $name-tls --output 'jsonpath={.data.tls\.crt}')
-for registration in {mutating,validating}webhookconfiguration/$name; do
-  hooks=$(kubectl get "$registration" --output go-template \
-    --template '{{range .webhooks}}{"name": "{{.name}}", "clientConfig": {"caBundle": "'"$bundle"'"}},{{end}}')
-  kubectl patch "$registration" --patch "{\"webhooks\": [${hooks%,}]}"
-done
 
 # The image's tag never changes, so Pods that are there already have to be told of a new one.
 kubectl --namespace $namespace rollout restart deployment/$name
 kubectl --namespace $namespace rollout status deployment/$name --timeout 180s
+
+# Before a Pod is ready, the registrations would refuse every request for the five kinds.
+bundle=$(kubectl --namespace $namespace get secret $name-tls --output 'jsonpath={.data.tls\.crt}')
+awk -v bundle="$bundle" '{ print } $1 == "clientConfig:" { print "    caBundle: " bundle }' \
+  ../deploy/registrations.yaml | apply --filename -
 
 # A Subnet without a size is refused, once the Service leads to the Pods.
 subnet='{"apiVersion": "ipam.metal.ironcore.dev/v1alpha1", "kind": "Subnet", "metadata": {"name": "probe"}, "spec": {}}'

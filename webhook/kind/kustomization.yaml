@@ -14,5 +14,5 @@ patches:
       metadata: {name: any}
   - target: {kind: Deployment}
     patch: |
-      - {op: add, path: /spec/template/spec/containers/0/args, value: [--remove-finalizers]}
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --remove-finalizers}
       - {op: add, path: /spec/template/spec/containers/0/imagePullPolicy, value: Never}
