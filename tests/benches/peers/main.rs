@@ -4,6 +4,7 @@ mod launch;
 mod lookups;
 mod reviews;
 mod stock;
+mod tenants;
 mod wide;
 mod workspace;
 
@@ -17,7 +18,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 struct Options {
-    /// Only these parts: launch, verdict, suite, watch, tap, fuzz, reviews, lookups, wide
+    /// Only these parts: launch, verdict, suite, watch, tap, fuzz, reviews, lookups,
+    /// tenants, wide
     parts: Vec<String>,
     /// A Go envtest program that starts, gets one denial and stops. {crds} and {registrations} stand for the manifests
     #[arg(long)]
@@ -90,6 +92,10 @@ async fn main() -> Result<()> {
     if wants("lookups") {
         lookups::allocation(&workspace).await?;
         lookups::subnet_delete(&workspace).await?;
+    }
+    if wants("tenants") {
+        tenants::memory_peaks(&workspace).await?;
+        tenants::fairness(&workspace).await?;
     }
     if wants("wide") {
         wide::runs(&workspace).await?;
