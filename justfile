@@ -41,6 +41,7 @@ generate:
     target/debug/admitkit-webhook manifests rbac > webhook/deploy/rbac.yaml
     target/debug/admitkit-webhook manifests registrations > webhook/deploy/registrations.yaml
     target/debug/admitkit reference > docs/cli.md
+    target/debug/admitkit reference checks > docs/checks.md
     target/debug/admitkit schema config > docs/schemas/config.json
     target/debug/admitkit schema scenario > docs/schemas/scenario.json
 
