@@ -67,6 +67,26 @@ docker ps --filter ancestor=admitkit-stand-in:k3s --format '{{.Ports}}' | grep -
 kill -9 $!
 within 30 is_clean
 
+step "A server runs from its image, as another user than root, and SIGKILL leaves nothing"
+cargo build --quiet --workspace --example gadget
+mkdir -p "$work/gadget/root"
+cp target/debug/examples/gadget "$work/gadget/root"
+ldd target/debug/examples/gadget | grep -o '/[^ ]*' | xargs cp --dereference --parents --target-directory "$work/gadget/root"
+tar -C "$work/gadget/root" -c . | docker import --change 'USER 65532' --change 'ENTRYPOINT ["/gadget"]' - admitkit-gadget:test >/dev/null
+cp -r harness/examples/gadget/{deploy,snapshots,tests} "$work/gadget"
+cat >"$work/gadget/admitkit.yaml" <<'END'
+manifests: [deploy]
+webhooks:
+  - {from: Deployment/webhook, image: "admitkit-gadget:test", args: ["{port}", "{certDir}"]}
+END
+admitkit test --config "$work/gadget/admitkit.yaml"
+is_clean || fail "the server's container is still there"
+target/debug/admitkit exec --config "$work/gadget/admitkit.yaml" -- sh -c "touch '$work/serving'; sleep 600" </dev/null &
+within 90 test -e "$work/serving"
+docker top "$(docker ps --quiet --filter ancestor=admitkit-gadget:test)" -o uid,pid | grep -w 65532
+kill -9 $!
+within 30 is_clean
+
 step "No engine, and no image"
 exits 3 "start Docker or Podman" env DOCKER_HOST="unix://$work/none" target/debug/admitkit test "${k3s[@]}"
 exits 3 "pull or load it" target/debug/admitkit test --backend k3s --image 127.0.0.1:1/none:1

@@ -133,5 +133,10 @@ async fn main() -> serving::Result<()> {
             post(async |Json(review): Json<Value>| answer(&review, Ok(Vec::new()))),
         )
         .with_state(kube::Client::try_default().await?);
-    serving::serve(router, port.parse()?, folder.as_ref(), !has("cert-reload")).await
+    let reload = if has("cert-reload") {
+        serving::Reload::Never
+    } else {
+        serving::Reload::Always
+    };
+    serving::serve(router, port.parse()?, folder.as_ref(), reload).await
 }

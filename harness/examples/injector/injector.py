@@ -1,4 +1,4 @@
-"""Puts a proxy in front of each Pod's containers, and then gives every container the name of its Pod's app."""
+"""Puts a proxy in front of each Pod's containers, and then tells each container its Pod's app."""
 
 import argparse
 import base64
@@ -13,7 +13,8 @@ Json = dict[str, Any]
 def inject(pod: Json) -> list[Json]:
     if any(container["name"] == "proxy" for container in pod["spec"]["containers"]):
         return []
-    return [{"op": "add", "path": "/spec/containers/0", "value": {"name": "proxy", "image": "example.com/proxy:2"}}]
+    proxy = {"name": "proxy", "image": "example.com/proxy:2"}
+    return [{"op": "add", "path": "/spec/containers/0", "value": proxy}]
 
 
 def name_app(pod: Json) -> list[Json]:
@@ -38,7 +39,8 @@ class Handler(BaseHTTPRequestHandler):
         patch = (inject if self.path.startswith("/inject") else name_app)(request["object"])
         review["response"] = {"uid": request["uid"], "allowed": True}
         if patch:
-            review["response"].update(patchType="JSONPatch", patch=base64.b64encode(json.dumps(patch).encode()).decode())
+            encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+            review["response"].update(patchType="JSONPatch", patch=encoded)
         body = json.dumps(review).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")

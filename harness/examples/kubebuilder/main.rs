@@ -1,5 +1,5 @@
-//! A manager with the habits of a kubebuilder one: port 9443, certificates below `TMPDIR`, a reconciler that writes,
-//! a cache that lags, and a conversion webhook.
+//! A manager with the habits of a kubebuilder one: port 9443, certificates below `TMPDIR`, a
+//! reconciler that writes, a cache that lags, and a conversion webhook.
 
 #[path = "../serving/mod.rs"]
 mod serving;
@@ -18,42 +18,35 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use self::serving::answer;
+use self::serving::{Reload, answer};
 
+/// How far the cache is behind the cluster.
 const LAG: Duration = Duration::from_millis(100);
 
 /// The namespace and name of each ConfigMap, as they were a moment ago.
-type Cache = Arc<Mutex<HashSet<String>>>;
+type Cache = Arc<Mutex<HashSet<(String, String)>>>;
 
+/// A Backup keeps seven copies, unless it says otherwise.
 async fn default(Json(review): Json<Value>) -> Json<Value> {
-    let is_unset = review["request"]["object"]["spec"]["keep"].is_null();
-    answer(
-        &review,
-        Ok(is_unset
-            .then(|| json!({"op": "add", "path": "/spec/keep", "value": 7}))
-            .into_iter()
-            .collect()),
-    )
+    let mut patch = Vec::new();
+    if review["request"]["object"]["spec"]["keep"].is_null() {
+        patch.push(json!({"op": "add", "path": "/spec/keep", "value": 7}));
+    }
+    answer(&review, Ok(patch))
 }
 
+/// A Backup's store is a ConfigMap in its namespace.
 async fn validate(State(cache): State<Cache>, Json(review): Json<Value>) -> Json<Value> {
     let request = &review["request"];
+    let namespace = request["namespace"].as_str().unwrap_or_default();
     let store = request["object"]["spec"]["store"]
         .as_str()
         .unwrap_or_default();
-    let key = format!(
-        "{}/{store}",
-        request["namespace"].as_str().unwrap_or_default()
-    );
-    let exists = cache.lock().is_ok_and(|cache| cache.contains(&key));
-    answer(
-        &review,
-        if exists {
-            Ok(Vec::new())
-        } else {
-            Err(format!("the store {store} does not exist"))
-        },
-    )
+    let key = (namespace.to_owned(), store.to_owned());
+    if cache.lock().is_ok_and(|cache| cache.contains(&key)) {
+        return answer(&review, Ok(Vec::new()));
+    }
+    answer(&review, Err(format!("the store {store} does not exist")))
 }
 
 /// v1alpha1 calls the store a bucket.
@@ -67,55 +60,49 @@ async fn convert(Json(review): Json<Value>) -> Json<Value> {
     let mut objects = request["objects"].as_array().cloned().unwrap_or_default();
     for object in &mut objects {
         object["apiVersion"] = request["desiredAPIVersion"].clone();
-        if let Some(value) = object["spec"]
-            .as_object_mut()
-            .and_then(|spec| spec.remove(from))
-        {
+        let spec = object["spec"].as_object_mut();
+        if let Some(value) = spec.and_then(|spec| spec.remove(from)) {
             object["spec"][to] = value;
         }
     }
-    let response = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": objects});
+    let response = json!({
+        "uid": request["uid"],
+        "result": {"status": "Success"},
+        "convertedObjects": objects,
+    });
     Json(json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}))
 }
 
+/// Marks the Backups and refills the cache, until the API server has gone.
 async fn reconcile(client: kube::Client, cache: Cache) -> kube::Result<()> {
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Backup"));
-    let mark =
-        Patch::Merge(json!({"metadata": {"annotations": {"example.com/reconciled": "true"}}}));
+    let config_maps = Api::<ConfigMap>::all(client.clone());
     loop {
-        let stores = Api::<ConfigMap>::all(client.clone())
-            .list(&ListParams::default())
-            .await?;
-        for backup in Api::<DynamicObject>::all_with(client.clone(), &kind)
-            .list(&ListParams::default())
-            .await?
-        {
-            let backups = Api::<DynamicObject>::namespaced_with(
-                client.clone(),
-                &backup.namespace().unwrap_or_default(),
-                &kind,
-            );
-            if let Err(error) = backups
-                .patch(&backup.name_any(), &PatchParams::default(), &mark)
-                .await
-            {
-                eprintln!("cannot reconcile {}: {error}", backup.name_any());
-            }
-        }
+        let stores = config_maps.list(&ListParams::default()).await?;
+        mark_backups(&client).await?;
         tokio::time::sleep(LAG).await;
+        let keys = stores
+            .iter()
+            .map(|store| (store.namespace().unwrap_or_default(), store.name_any()));
         if let Ok(mut cache) = cache.lock() {
-            *cache = stores
-                .iter()
-                .map(|store| {
-                    format!(
-                        "{}/{}",
-                        store.namespace().unwrap_or_default(),
-                        store.name_any()
-                    )
-                })
-                .collect();
+            *cache = keys.collect();
         }
     }
+}
+
+/// This is the kind of write that `writes: false` keeps out of the snapshots.
+async fn mark_backups(client: &kube::Client) -> kube::Result<()> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Backup"));
+    let annotations = json!({"example.com/reconciled": "true"});
+    let mark = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+    let all = Api::<DynamicObject>::all_with(client.clone(), &kind);
+    for backup in all.list(&ListParams::default()).await? {
+        let (namespace, name) = (backup.namespace().unwrap_or_default(), backup.name_any());
+        let backups = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &kind);
+        if let Err(error) = backups.patch(&name, &PatchParams::default(), &mark).await {
+            eprintln!("cannot reconcile {name}: {error}");
+        }
+    }
+    Ok(())
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -128,7 +115,7 @@ async fn main() -> serving::Result<()> {
         .with_state(cache.clone());
     let certificates = std::env::temp_dir().join("k8s-webhook-server/serving-certs");
     tokio::select! {
-        result = serving::serve(router, 9443, &certificates, true) => result,
+        result = serving::serve(router, 9443, &certificates, Reload::Always) => result,
         result = reconcile(kube::Client::try_default().await?, cache) => Ok(result?),
     }
 }

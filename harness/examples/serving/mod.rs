@@ -10,6 +10,15 @@ use tokio_rustls::TlsAcceptor;
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// When the certificate is read again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reload {
+    /// Each connection gets the certificate that is in the folder then.
+    Always,
+    #[allow(dead_code, reason = "only one of the examples has this fault")]
+    Never,
+}
+
 fn acceptor(folder: &Path) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_slice_iter(&fs::read(folder.join("tls.crt"))?)
         .collect::<std::result::Result<_, _>>()?;
@@ -21,14 +30,14 @@ fn acceptor(folder: &Path) -> Result<TlsAcceptor> {
     Ok(std::sync::Arc::new(config).into())
 }
 
-/// With `reload`, each connection gets the certificate that is in the folder then.
-pub async fn serve(router: axum::Router, port: u16, folder: &Path, reload: bool) -> Result<()> {
+/// Serves HTTPS on loopback, with the certificate in `folder`.
+pub async fn serve(router: axum::Router, port: u16, folder: &Path, reload: Reload) -> Result<()> {
     let mut tls = acceptor(folder)?;
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        if reload {
+        if reload == Reload::Always {
             tls = acceptor(folder).unwrap_or(tls);
         }
         let (handshake, service) = (tls.accept(stream), TowerToHyperService::new(router.clone()));
@@ -50,7 +59,8 @@ pub fn answer(
     let mut response = match verdict {
         Ok(patch) if patch.is_empty() => json!({"allowed": true}),
         Ok(patch) => {
-            json!({"allowed": true, "patchType": "JSONPatch", "patch": STANDARD.encode(json!(patch).to_string())})
+            let encoded = STANDARD.encode(json!(patch).to_string());
+            json!({"allowed": true, "patchType": "JSONPatch", "patch": encoded})
         }
         Err(message) => json!({"allowed": false, "status": {"code": 403, "message": message}}),
     };

@@ -176,10 +176,11 @@ fn complete_hooks(
         ));
     }
     let last_change = lock(&environment.ledger).since_last_change(index);
-    if last_change.is_some_and(|time| time < BURST_TIME) {
+    // After a restart, the hooks that are there may still be those of the previous process.
+    let quiet = answered.elapsed().min(last_change.unwrap_or(Duration::MAX));
+    if last_change.is_some() && quiet < BURST_TIME {
         return Err("it keeps changing its registrations".into());
     }
-    let quiet = answered.elapsed().min(last_change.unwrap_or(Duration::MAX));
     let can_register = environment.webhooks[index].entry.has_account();
     if let Some(hook) = idle.first().filter(|_| can_register && quiet < RULES_TIME) {
         return Err(format!("{} has no rule yet", hook.name));

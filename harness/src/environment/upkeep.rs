@@ -129,7 +129,16 @@ pub async fn await_kinds(
 ) -> Result<(), Error> {
     let (start, poll) = (Instant::now(), Poll::within(REACTION_TIME));
     environment.markers.catalog.refresh().await?;
-    while !is_known() && !are_servers_quiet(environment, start) && poll.again().await {
+    let has_pods = environment
+        .webhooks
+        .iter()
+        .any(|server| server.entry.from.is_some());
+    let may_add_kinds = has_pods || lock(&environment.ledger).has_crds();
+    while may_add_kinds
+        && !is_known()
+        && !are_servers_quiet(environment, start)
+        && poll.again().await
+    {
         catch_up(environment).await?;
     }
     catch_up(environment).await

@@ -38,11 +38,14 @@ use super::{
     tap::{Trust, Upstream},
 };
 use crate::{
-    cluster::client::{self, Access, Api},
+    cluster::{
+        client::{self, Access, Api},
+        wait::Wait,
+    },
     host::{
         pki::Authority,
         process::{Child, SpawnError},
-        runtime::{Poll, lock},
+        runtime::lock,
     },
     k8s::registration::Hook,
     project::config::{Config, Profile, WebhookConfig},
@@ -230,10 +233,10 @@ impl Webhook {
         &self,
         hooks: impl Fn() -> Result<Vec<Hook>, Obstacle>,
     ) -> Result<(), Error> {
-        let poll = Poll::within(self.entry.start_time());
         for replica in &self.replicas {
+            let mut wait = self.wait_for(&format!("the hooks of {}", replica.name));
             while let Err(obstacle) = hooks().and_then(|hooks| self.check_trust(replica, &hooks)) {
-                replica.check_patience(self, &poll, obstacle).await?;
+                replica.check_patience(self, &mut wait, obstacle).await?;
                 // It may have loaded another certificate meanwhile.
                 if let Err(obstacle) = replica.try_out(None).await {
                     tracing::debug!(obstacle, "a replica has stopped answering");
@@ -242,6 +245,10 @@ impl Webhook {
         }
         self.upstream.finish_starting();
         Ok(())
+    }
+
+    fn wait_for(&self, what: &str) -> Wait {
+        Wait::until(what).at_most(self.entry.start_time())
     }
 
     fn check_trust(&self, replica: &Replica, hooks: &[Hook]) -> Result<(), Obstacle> {
@@ -321,7 +328,7 @@ impl Webhook {
             .zip(&mark.0)
             .filter(|_| self.entry.is_started());
         started
-            .map(|(one, &position)| (&*one.name, one.log.since(position)))
+            .map(|(one, &position)| (&*one.name, one.log.lines_since(position)))
             .collect()
     }
 }

@@ -104,6 +104,11 @@ impl Workload {
         })
     }
 
+    /// Whether it is this manifest.
+    pub fn is(&self, object: &Value) -> bool {
+        self.object == *object
+    }
+
     /// `namespace/name` of its Pod's account.
     pub fn account(&self) -> String {
         let names = [&self.pod.service_account_name, &self.pod.service_account];

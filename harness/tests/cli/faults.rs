@@ -86,8 +86,8 @@ fn a_webhook_that_cannot_start_is_named_with_its_last_words() {
             "webhook ended (exit status: 0); its last lines:\n  | forked",
         ),
         (
-            r#"command: [sh, -c, "echo starting; echo panic:' 'no room; seq 50; exit 2", "{port}"]"#,
-            "its last lines:\n  | starting\n  | panic: no room\n  | 1\n",
+            r#"command: [sh, -c, "echo start; echo panic:' 'no room; seq 50; exit 2", "{port}"]"#,
+            "its last lines:\n  | start\n  | panic: no room\n  | 1\n",
         ),
         (
             r#"url: "http://127.0.0.1:1""#,
@@ -259,41 +259,57 @@ fn assets(project: &Project) -> std::path::PathBuf {
     project.path("assets")
 }
 
+/// Runs that have these binaries, and can download nothing.
+#[cfg(target_os = "linux")]
+struct Offline<'a> {
+    project: &'a Project,
+    assets: &'a std::path::Path,
+}
+
+#[cfg(target_os = "linux")]
+impl Offline<'_> {
+    fn run(&self, cache: &str, arguments: &[&str]) -> Output {
+        let mut command = self.project.command(arguments);
+        command
+            .env("KUBEBUILDER_ASSETS", self.assets)
+            .env("ADMITKIT_CACHE", self.project.path(cache))
+            .env("ADMITKIT_MIRROR", "http://127.0.0.1:1")
+            .env("ADMITKIT_LOG", "warn");
+        Output::of(&mut command)
+    }
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn own_assets_work_offline_whatever_state_the_cache_is_in() {
+    const DAMAGED: &str = "its checksum is wrong";
     let project = Project::bare();
     let assets = assets(&project);
     project.scenario(
         "a",
         "steps: [{get: clusterrole/view, expect: {object: {kind: ClusterRole}}}]",
     );
-    let run = |cache: &str, arguments: &[&str]| {
-        let mut command = project.command(arguments);
-        Output::of(
-            command
-                .env("KUBEBUILDER_ASSETS", &assets)
-                .env("ADMITKIT_CACHE", project.path(cache))
-                .env("ADMITKIT_MIRROR", "http://127.0.0.1:1"),
-        )
+    let offline = Offline {
+        project: &project,
+        assets: &assets,
     };
-    run("admitkit.yaml/unwritable", &["test", "--update"]).exits(0);
-    run("cache", &["test"]).exits(0);
-    run("cache", &["test"]).exits(0);
-    for seed in fs::read_dir(project.path("cache/seeds"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
-        fs::write(
-            &seed,
-            fs::read_to_string(&seed)
-                .unwrap()
-                .replace("\"value\":\"azhz", "\"value\":\"AAAA"),
-        )
-        .unwrap();
+    offline
+        .run("admitkit.yaml/unwritable", &["test", "--update"])
+        .exits(0);
+    offline.run("cache", &["test"]).exits(0);
+    offline.run("cache", &["test"]).exits(0).lacks(DAMAGED);
+
+    for seed in fs::read_dir(project.path("cache/seeds")).unwrap() {
+        let path = seed.unwrap().path();
+        let mut bytes = fs::read(&path).unwrap();
+        let middle = bytes.len() / 2;
+        bytes[middle] ^= 1;
+        fs::write(path, bytes).unwrap();
     }
-    run("cache", &["test"]).exits(0);
-    run("cache", &["test", "--kubernetes=1.33"])
+    offline.run("cache", &["test"]).exits(0).says(DAMAGED);
+    offline.run("cache", &["test"]).exits(0).lacks(DAMAGED);
+    offline
+        .run("cache", &["test", "--kubernetes=1.33"])
         .exits(3)
         .says("but `kubernetes` is 1.33");
 }

@@ -224,7 +224,8 @@ fn shortfall(mounts: &[Mount], reason: &str) -> Option<String> {
     (!paths.is_empty()).then(|| {
         format!(
             "it ran without {}, since this machine allows no mount namespace ({reason}); pass it \
-             {{volume:NAME}} and {{kubeconfig}} in their place, or remove `command` to run its image",
+             {{volume:NAME}} and {{kubeconfig}} in their place, or remove `command` to run its \
+             image",
             paths.join(", ")
         )
     })

@@ -12,6 +12,8 @@ use crate::host::{binaries, process::Tail, runtime::fingerprint};
 
 /// A server that prints more than this is read from this far before the end.
 const MOST_BYTES: u64 = 16 << 20;
+/// Some servers log each request whole, on one line.
+const MOST_COLUMNS: usize = 500;
 
 /// Hides the secrets in a text.
 pub type Redact = Arc<dyn Fn(&str) -> String + Send + Sync>;
@@ -52,7 +54,7 @@ impl Log {
     }
 
     /// What was printed from a position on.
-    pub fn since(&self, position: u64) -> String {
+    fn since(&self, position: u64) -> String {
         let start = position.max(self.end().saturating_sub(MOST_BYTES));
         let mut bytes = Vec::new();
         let read = fs::File::open(&self.path).and_then(|mut file| {
@@ -71,8 +73,13 @@ impl Log {
         (self.redact)(&console::strip_ansi_codes(whole_lines))
     }
 
+    /// The same, fit to be shown.
+    pub fn lines_since(&self, position: u64) -> String {
+        with_short_lines(&self.since(position))
+    }
+
     pub fn tail(&self) -> Tail {
-        Tail::of(self.since(0).as_bytes())
+        Tail::of(self.lines_since(0).as_bytes())
     }
 
     /// The last lines of a process that has ended. `owner` identifies it across runs.
@@ -90,8 +97,8 @@ impl Log {
 
 impl LastWords {
     fn new(shown: &str, whole: &str, owner: &str) -> Box<Self> {
-        let tail = Tail::of(shown.as_bytes());
-        let is_complete = tail.0.lines().count() >= whole.lines().count();
+        let tail = Tail::of(with_short_lines(shown).as_bytes());
+        let is_complete = tail.0.lines().eq(whole.lines());
         let cache = binaries::cache().filter(|_| !is_complete);
         let whole = cache.and_then(|cache| {
             keep(&cache.join("logs"), owner, whole)
@@ -110,6 +117,13 @@ fn keep(folder: &Path, owner: &str, text: &str) -> io::Result<PathBuf> {
     file.write_all(text.as_bytes())?;
     file.persist(&path)?;
     Ok(path)
+}
+
+fn with_short_lines(log: &str) -> String {
+    let lines = log
+        .lines()
+        .map(|line| console::truncate_str(line, MOST_COLUMNS, "…"));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Keeps the first of the lines that differ only in their times, ports and ids, and counts them.

@@ -16,9 +16,12 @@ use super::{
     port_owner,
     readiness::{self, Chain, Obstacle, Probe},
 };
-use crate::host::{
-    process::{Child, Janitor, Port, Watch},
-    runtime::{Poll, blocking, lock},
+use crate::{
+    cluster::wait::Wait,
+    host::{
+        process::{Child, Janitor, Port, Watch},
+        runtime::{blocking, lock},
+    },
 };
 
 pub struct Replica {
@@ -85,9 +88,9 @@ impl Replica {
         let probe = self.probe(webhook)?;
         if webhook.entry.is_started() {
             self.spawn(webhook).await?;
-            let poll = Poll::within(webhook.entry.start_time());
+            let mut wait = webhook.wait_for(&format!("{} to answer", self.name));
             while let Err(obstacle) = self.try_out(probe.as_ref()).await {
-                self.check_patience(webhook, &poll, obstacle).await?;
+                self.check_patience(webhook, &mut wait, obstacle).await?;
             }
             fs::write(Recipe::started_mark(&self.placeholders), "")?;
             self.check_port_owner(webhook).await?;
@@ -166,7 +169,7 @@ impl Replica {
     pub(super) async fn check_patience(
         &self,
         webhook: &Webhook,
-        poll: &Poll,
+        wait: &mut Wait,
         obstacle: Obstacle,
     ) -> Result<(), Error> {
         let owner = format!("{} {}", webhook.root.display(), self.name);
@@ -176,7 +179,7 @@ impl Replica {
                 status: exit.status,
                 last_words: self.log.last_words(&owner),
             }
-        } else if poll.again().await {
+        } else if wait.pause().await.is_ok() {
             return Ok(());
         } else {
             Error::NotReady {

@@ -25,8 +25,9 @@ def api(method, path, body=None, media="application/json", token=None):
     data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
     request = urllib.request.Request(setting("server") + path, data, headers, method=method)
     authority = base64.b64decode(setting("certificate-authority-data")).decode()
+    trust = ssl.create_default_context(cadata=authority)
     try:
-        reply = urllib.request.urlopen(request, context=ssl.create_default_context(cadata=authority))
+        reply = urllib.request.urlopen(request, context=trust)
     except urllib.error.HTTPError as refusal:
         reply = refusal
     return reply.status, json.load(reply)

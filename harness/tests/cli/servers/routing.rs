@@ -43,7 +43,8 @@ fn a_steps_patch_is_routed_and_undone() {
     let script = "serve(lambda call, _: deny(f\"at {call.path.split('?')[0]}.\"))";
     let project = with_server(script, &registration("hook", &hook()));
     let patch = "[{op: replace, path: /webhooks/0/clientConfig/service/path, value: /second}]";
-    let stored = "{webhooks: [{name: hook.example.com, clientConfig: {service: {name: hook, path: /second}}}]}";
+    let meant = json!({"service": {"name": "hook", "path": "/second"}});
+    let stored = json!({"webhooks": [{"name": HOOK, "clientConfig": meant}]});
     let steps = format!(
         "snapshot: false\nsteps:
   - {{patch: validatingwebhookconfiguration/hook, json: {patch}, expect: allowed}}

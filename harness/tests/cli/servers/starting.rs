@@ -19,7 +19,11 @@ fn scenarios_wait_for_a_handshake_and_the_end_waits_for_the_server() {
     let script = r#"
 import itertools, signal
 hellos = itertools.count()
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(open("farewell", "w").write(str(api("GET", "/version")[0]))))
+def leave(*_):
+    with open("farewell", "w") as file:
+        file.write(str(api("GET", "/version")[0]))
+    sys.exit()
+signal.signal(signal.SIGTERM, leave)
 refuse = lambda _: ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE if next(hellos) < 5 else None
 serve(lambda *_: deny("no"), refuse)"#;
     let project = serving(script);

@@ -118,7 +118,7 @@ fn each_odd_answer_ends_alike_with_and_without_the_tap() {
     }
     project.run(&["test", "--report=json=report.json"]).exits(0);
     let report: Value = serde_json::from_str(&project.read("report.json")).unwrap();
-    let cases = report["cases"].as_array().unwrap();
+    let cases = report["runs"][0]["cases"].as_array().unwrap();
     for ((name, _), direct) in ANSWERS.iter().zip(direct) {
         let Some(direct) = direct else { continue };
         let step = &cases.iter().find(|case| case["id"] == *name).unwrap()["steps"][0];
