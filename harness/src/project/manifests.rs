@@ -1,5 +1,6 @@
 //! The user's manifests: reading them, and the typed view of those that the harness acts on.
 
+mod consistency;
 mod declared;
 mod objects;
 mod selection;
@@ -70,6 +71,9 @@ impl Manifests {
             } else {
                 manifests.skipped.push(document);
             }
+        }
+        if problems.is_empty() {
+            consistency::check(&manifests, config, problems);
         }
         manifests
     }
