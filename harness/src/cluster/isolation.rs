@@ -34,6 +34,9 @@ pub(crate) enum Error {
     /// The run as a whole cannot go on.
     #[error("cannot share this cluster: {0}")]
     Conflict(String),
+    /// What a `deployed` run is to test is not in the cluster.
+    #[error("the webhook is not deployed: {0}; deploy it, or choose another `cluster`")]
+    NotDeployed(String),
     /// One step may not do what it asks.
     #[error("on a shared cluster, {0}")]
     Forbidden(String),

@@ -2,6 +2,8 @@
 //!
 //! The run is a guest there as on any shared cluster, but it installs nothing and taps nothing.
 
+mod presence;
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
@@ -51,9 +53,8 @@ impl Isolation for Deployed {
         Visibility::OutcomesOnly
     }
 
-    /// Nothing is installed, so nothing can collide.
     async fn check_project(&self) -> Result<(), Error> {
-        Ok(())
+        presence::check(&self.guest.api, &self.guest.project).await
     }
 
     fn confine(

@@ -6,6 +6,7 @@
 
 mod collisions;
 mod confinement;
+mod departure;
 mod lease;
 mod release;
 mod run_id;
@@ -17,6 +18,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use serde_json::Value;
 
+pub(super) use self::run_id::NOT_MADE_BY_A_RUN;
 use self::{confinement::Confinement, lease::RunLease, run_id::RunId};
 use super::{Error, Isolation, Origin, OutsideWrite, Visibility};
 use crate::{
@@ -34,8 +36,8 @@ use crate::{
 };
 
 pub struct Shared {
-    api: Api,
-    project: Arc<Project>,
+    pub(super) api: Api,
+    pub(super) project: Arc<Project>,
     id: RunId,
     lease: RunLease,
 }

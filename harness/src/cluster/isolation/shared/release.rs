@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    run_id::{MADE_LABEL, RUN_LABEL_PREFIX, RunId},
+    run_id::{MADE_LABEL, NOT_MADE_BY_A_RUN, RUN_LABEL_PREFIX, RunId},
     sweep::{self, Found},
 };
 use crate::{
@@ -84,7 +84,7 @@ async fn has_strangers_of_kind(api: &Api, crd: &Value) -> Result<bool, Error> {
     };
     // A list that fails must not pass for an empty one here, or the strangers' objects would go.
     let list = Request::get(collection)
-        .with("labelSelector", &format!("!{MADE_LABEL}"))
+        .with("labelSelector", NOT_MADE_BY_A_RUN)
         .accepting(METADATA_LIST);
     let list = api.send(list).await?.unless(&[404])?.unwrap_or_default();
     for item in list.items("/items") {
@@ -103,7 +103,7 @@ async fn has_strangers_of_kind(api: &Api, crd: &Value) -> Result<bool, Error> {
 
 async fn has_strangers_inside(api: &Api, namespace: &str) -> Result<bool, Error> {
     let discovery = Discovery::fetch(api).await?;
-    let inside = sweep::find(api, &discovery, namespace, &format!("!{MADE_LABEL}")).await?;
+    let inside = sweep::find(api, &discovery, namespace, NOT_MADE_BY_A_RUN).await?;
     Ok(!inside.iter().all(is_automatic))
 }
 

@@ -8,6 +8,8 @@ use crate::host::runtime::random_word;
 
 /// On everything that any run made.
 pub const MADE_LABEL: &str = "admitkit/made";
+/// The selector for everything else.
+pub const NOT_MADE_BY_A_RUN: &str = "!admitkit/made";
 /// Followed by a run's id, on everything that the run needs.
 pub const RUN_LABEL_PREFIX: &str = "run.admitkit/";
 

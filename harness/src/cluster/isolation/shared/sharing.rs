@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::run_id::{MADE_LABEL, RunId};
+use super::{departure::Departure, run_id::{MADE_LABEL, RunId}};
 use crate::{
     cluster::{
         client::{Api, Reply, Request},
@@ -17,7 +17,7 @@ use crate::{
 
 /// On each manifest that a run made, with the fingerprint of what it wrote.
 const CONTENT: &str = "admitkit/content";
-/// An earlier run's namespace may be in the controller's queue behind one for each of its scenarios.
+/// The longest wait for an old object to go, even while the cluster makes progress.
 const DEPARTURE_TIME: Duration = Duration::from_mins(10);
 
 /// Makes the object, or joins the runs that use it, or uses a stranger's equal one. Only a create
@@ -31,6 +31,7 @@ pub async fn share(
     let path = resource.path(wanted.namespace(), wanted.name());
     let content = fingerprint(wanted.to_string());
     let mut wait = Wait::until(format!("the old {} to go", wanted.title())).at_most(DEPARTURE_TIME);
+    let mut departure = Departure::default();
     loop {
         match api.find(&path).await? {
             None => {
@@ -39,7 +40,7 @@ pub async fn share(
                     return Ok(Some(reply));
                 }
             }
-            Some(found) if found.is_being_deleted() => {}
+            Some(found) if found.is_being_deleted() => departure.check(api, &found).await?,
             Some(found) => {
                 if found["metadata"]["annotations"][CONTENT] != content {
                     check_equal(&wanted, &found)?;
