@@ -11,7 +11,7 @@ use crate::{
     host::runtime::lock,
     project::{
         config::Config,
-        scenario::{Action, NAMESPACE, Patch, Scenario, Verb},
+        scenario::{Action, NAMESPACE, Outcome, Patch, Scenario, Step, Verb},
     },
 };
 
@@ -46,7 +46,16 @@ pub(crate) fn skip_reason<'a>(config: &Config, scenario: &'a Scenario) -> Option
     if needs_tap && config.is_deployed() {
         return Some("`bypass` and `fault` need the tap, and this webhook is deployed");
     }
+    if config.is_deployed() && scenario.all_steps().any(expects_calls) {
+        return Some("only the tap shows which hooks ran, and this webhook is deployed");
+    }
     None
+}
+
+/// Whether a step says who takes part in a way that the API server's answer does not show.
+fn expects_calls(step: &Step) -> bool {
+    let expect = &step.expect;
+    expect.hooks.is_some() || (expect.by.is_some() && expect.outcome == Outcome::Allowed)
 }
 
 /// Gives `work` a fresh namespace when it is the scenario's turn, and takes back what it did.

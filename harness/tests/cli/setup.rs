@@ -1,0 +1,95 @@
+//! A set-up that would leave something untested is refused.
+
+use serde_json::json;
+
+use crate::project::Project;
+
+const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+
+#[test]
+fn manifests_that_would_do_nothing_are_mistakes() {
+    let project = Project::bare();
+    project
+        .configure("manifests: deploy.yaml\ninclude: [Service]\nexclude: [ConfigMap/setings]")
+        .scenario("a", &format!("steps: [{{create: {CONFIG_MAP}}}]"))
+        .write(
+            "deploy.yaml",
+            "\
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}
+---
+apiVersion: admissionregistration.k8s.com/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: hooks}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: owner}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: owner}
+spec: {policyName: onwer, validationActions: [Deny]}
+",
+        );
+    insta::assert_snapshot!(project.run(&["test"]).exits(2).normalized());
+}
+
+#[test]
+fn a_hook_that_a_cluster_would_refuse_is_a_mistake() {
+    let project = Project::gadget();
+    project.scenario("a", "steps: [{create: GADGET}]").edit(
+        "deploy/hooks.yaml",
+        "path: /validate",
+        "path: /Validate_All",
+    );
+    let output = project.run(&["test", "--update"]);
+    output
+        .exits(2)
+        .says("deploy/hooks.yaml:")
+        .says("a cluster would refuse")
+        .says("Validate_All");
+}
+
+#[test]
+fn a_deployed_run_needs_a_webhook_and_skips_what_it_cannot_see() {
+    let project = Project::bare();
+    let hook = json!({
+        "name": "open.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "failurePolicy": "Ignore",
+        "clientConfig": {"service": {"namespace": "default", "name": "hook"}},
+    });
+    let registration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "open"},
+        "webhooks": [hook],
+    });
+    let step = format!("create: {CONFIG_MAP}, snapshot: false");
+    let config = "backend: existing\ncluster: admitkit\nwebhooks: [{deployed: true}]\n";
+    project
+        .write("hook.json", &registration.to_string())
+        .write("any.yaml", config)
+        .write("named.yaml", &format!("{config}manifests: hook.json"))
+        .scenario("a", &format!("steps: [{{{step}, expect: allowed}}]"))
+        .scenario("b", &format!("steps: [{{{step}, expect: {{hooks: []}}}}]"));
+    let script = r#"
+        "$0" --config any.yaml test; echo "none: $?"
+        "$0" --config named.yaml test; echo "unregistered: $?"
+        kubectl create -f hook.json
+        "$0" --config named.yaml test; echo "unserved: $?"
+        kubectl create service externalname hook --external-name hook.invalid
+        "$0" --config named.yaml test; echo "deployed: $?"
+    "#;
+    project
+        .run(&["exec", "sh", "-c", script, crate::project::ADMITKIT])
+        .says("the cluster has no working hook")
+        .says("none: 3")
+        .says("open.example.com is not registered")
+        .says("unregistered: 3")
+        .says("its Service has no ready endpoint")
+        .says("unserved: 3")
+        .says("only the tap shows which hooks ran")
+        .says("deployed: 0");
+}
