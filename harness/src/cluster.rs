@@ -12,7 +12,7 @@ pub(crate) mod removal;
 mod route;
 pub(crate) mod wait;
 
-use std::{io, path::Path, time::Duration};
+use std::{io, time::Duration};
 
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -24,9 +24,8 @@ use self::{
 };
 use crate::{
     host::{
-        binaries,
-        pki::{self, Authority},
-        process::{Exit, SpawnError, Tail},
+        binaries, pki,
+        process::{Child, Exit, SpawnError, Tail},
     },
     project::config::{Config, Version},
 };
@@ -82,29 +81,17 @@ pub(crate) struct Cluster {
     pub version: String,
     /// Whether it was made for this run, so that nobody else uses it.
     pub is_ours: bool,
-    /// Whether it started from a seed that already holds the run's foundation.
-    pub is_preloaded: bool,
+    /// How much of the run's foundation it had from the start.
+    pub contents: Contents,
     /// The ways by which it might reach the tap, the likeliest first.
     pub routes: Vec<Route>,
     plane: Box<dyn ControlPlane>,
 }
 
 impl Cluster {
-    /// Starts or joins the cluster that the config asks for, and waits until it can be used.
-    ///
-    /// `foundation` identifies what [`Self::remember`] would save.
-    pub async fn start(
-        config: &Config,
-        folder: &Path,
-        authority: &Authority,
-        foundation: &str,
-    ) -> Result<Self, Error> {
-        let launch = Launch {
-            config,
-            folder,
-            authority,
-            foundation,
-        };
+    /// Starts or joins the cluster that the config asks for, and waits until it takes requests.
+    pub async fn start(launch: Launch<'_>) -> Result<Self, Error> {
+        let config = launch.config;
         let cluster = Self::connect(backends::launch(launch).await?, config).await?;
         // A borrowed cluster is whatever version it is, and so is an image that the user chose.
         let is_version_chosen = cluster.is_ours && config.image.is_none();
@@ -140,7 +127,7 @@ impl Cluster {
             .map_or(routes, |address| vec![Route::direct(address)]);
         Ok(Self {
             version: server_version(&api).await?,
-            is_preloaded: contents == Contents::Foundation,
+            contents,
             access,
             api,
             is_ours,
@@ -152,6 +139,16 @@ impl Cluster {
     /// Whether a whole controller-manager runs, which aggregates roles among other things.
     pub fn is_complete(&self) -> bool {
         self.plane.has_controller_manager()
+    }
+
+    /// Waits until the server has made its built-in objects. Only CRDs may be stored before that.
+    pub async fn finish_starting(&self) -> Result<(), client::Error> {
+        self.plane.finish_starting(&self.api).await
+    }
+
+    /// The control plane's processes, if they are our children.
+    pub fn processes(&self) -> Vec<&Child> {
+        self.plane.processes()
     }
 
     /// Saves what the cluster holds now, so that the next run with this foundation starts with it.

@@ -5,15 +5,18 @@
 
 pub(crate) mod account;
 mod adapter;
+mod client_configs;
 mod crds;
 mod entrance;
 mod identity;
 pub(crate) mod install;
+pub(crate) mod keeper;
 mod plan;
 pub(crate) mod profiles;
 mod registrar;
 mod servers;
 mod start;
+mod storage;
 mod store;
 mod undo;
 pub(crate) mod upkeep;
@@ -34,6 +37,7 @@ use self::{adapter::Adapter, registrar::Ledger};
 pub(crate) use self::{
     servers::Serve,
     start::StartOptions,
+    storage::Storage,
     store::status_patch,
     undo::{Undo, clear, undo},
 };

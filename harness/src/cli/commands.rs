@@ -7,12 +7,14 @@
 
 mod audit;
 mod completions;
+mod down;
 mod exec;
 mod fuzz;
 mod init;
 mod reference;
 mod schema;
 mod test;
+mod up;
 
 use super::{arguments::GlobalArgs, exit::Exit};
 
@@ -42,6 +44,8 @@ commands! {
     Audit => audit,
     Fuzz => fuzz,
     Exec => exec,
+    Up => up,
+    Down => down,
     Schema => schema,
     Completions => completions,
     Reference => reference,

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 pub use self::selection::select;
 use super::{arguments::GlobalArgs, exit::Exit, report::Reporter};
 use crate::{
-    environment::{Environment, Error, StartOptions},
+    environment::{Environment, Error, StartOptions, Storage},
     host::{
         causes::causes,
         runtime::{blocking, lock},
@@ -56,7 +56,10 @@ pub(super) trait Work {
 
     /// Tells how the environment must be started for it.
     fn options(&self) -> StartOptions {
-        StartOptions::default()
+        StartOptions {
+            storage: Storage::Watched,
+            ..StartOptions::default()
+        }
     }
 }
 
@@ -163,6 +166,7 @@ fn describe_start(environment: &Environment, work: &impl Work) -> Start {
             .trim_start_matches('v')
             .to_owned(),
         backend: serde_name(config.backend),
+        was_kept_ready: environment.cluster.contents.was_kept_ready,
         noun,
         cases,
         skipped_manifests,

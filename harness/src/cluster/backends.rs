@@ -8,9 +8,12 @@ mod existing;
 #[cfg(feature = "k3s")]
 mod k3s;
 mod kind;
-mod local;
+pub(crate) mod local;
 
-use std::path::Path;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use async_trait::async_trait;
 
@@ -19,7 +22,11 @@ use super::{
     client::{self, Access, Api, Reply, Request},
 };
 use crate::{
-    host::{pki::Authority, process::Tail, runtime::Poll},
+    host::{
+        pki::Authority,
+        process::{Child, Tail},
+        runtime::Poll,
+    },
     project::config::{Backend, Config, Version},
 };
 
@@ -35,14 +42,31 @@ const LATE_PATHS: [&str; 6] = [
 
 /// What a backend is given.
 #[derive(Clone, Copy)]
-pub(super) struct Launch<'a> {
+pub(crate) struct Launch<'a> {
     pub config: &'a Config,
     /// A private folder that goes with the run.
     pub folder: &'a Path,
     /// The run's authority, for a backend that has none of its own.
     pub authority: &'a Authority,
     /// Identifies what [`ControlPlane::remember`] would save.
-    pub foundation: &'a str,
+    pub foundation: &'a Foundation,
+    pub reuse: Reuse,
+}
+
+/// The part of an installation that is the same on every run, as fingerprints.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Foundation {
+    /// The namespaces, rights and policies, and which kinds the CRDs serve.
+    pub base: String,
+    /// Each CRD's content, by its name.
+    pub crds: BTreeMap<String, String>,
+}
+
+/// Whether a plane that `admitkit up` keeps ready will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reuse {
+    ReadyPlane,
+    Never,
 }
 
 /// A control plane whose address is known, though it may not answer yet.
@@ -53,13 +77,14 @@ pub(super) struct Launched {
     pub plane: Box<dyn ControlPlane>,
 }
 
-/// What a control plane holds when it has become ready.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Contents {
-    /// Nothing of the project's.
-    BuiltIn,
-    /// What an earlier run with the same foundation saved.
-    Foundation,
+/// How much of the foundation a control plane holds when it first answers.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Contents {
+    pub has_base: bool,
+    /// The names of the CRDs that it has.
+    pub crds: BTreeSet<String>,
+    /// Whether a keeper has started it, and has seen all of that take effect.
+    pub was_kept_ready: bool,
 }
 
 /// Starts or joins a control plane of the config's backend.
@@ -100,11 +125,21 @@ pub(super) trait ControlPlane: Send + Sync {
         false
     }
 
-    /// Waits until it can be used.
+    /// Waits until it takes requests.
     async fn ready(&self, api: &Api) -> Result<Contents, Error> {
         first_answer(api).await?;
         fully_started(api).await?;
-        Ok(Contents::BuiltIn)
+        Ok(Contents::default())
+    }
+
+    /// Waits for the built-in objects, if [`Self::ready`] has not. CRDs need none of them.
+    async fn finish_starting(&self, _api: &Api) -> Result<(), client::Error> {
+        Ok(())
+    }
+
+    /// Its processes, if they are our children.
+    fn processes(&self) -> Vec<&Child> {
+        Vec::new()
     }
 
     /// Resolves, with the cause, once it is known to have died.
@@ -143,7 +178,7 @@ impl ControlPlane for Borrowed {
     }
 
     async fn ready(&self, _api: &Api) -> Result<Contents, Error> {
-        Ok(Contents::BuiltIn)
+        Ok(Contents::default())
     }
 }
 

@@ -19,27 +19,29 @@ const AUTOMANAGED: &str = "kube-aggregator.kubernetes.io/automanaged";
 pub struct Catalog {
     api: Api,
     latest: Mutex<Arc<Discovery>>,
+    /// Fetches take turns, so that an older answer cannot replace a newer one.
+    fetching: tokio::sync::Mutex<()>,
 }
 
 impl Catalog {
-    /// Waits for every built-in group, since a server that has just started lists them one by one.
-    pub async fn complete(api: &Api) -> Result<Self, Error> {
-        let request = Request::get(API_SERVICES);
-        let services = api.until("the list of APIs", request, Reply::is_ok).await?;
-        let services: List<APIService> = services.read()?;
-        let mut wait = Wait::until("discovery to list the built-in groups");
-        loop {
-            match Discovery::fetch(api).await {
-                Ok(discovery) if lists_built_in_groups(&discovery, &services.items) => {
-                    return Ok(Self {
-                        api: api.clone(),
-                        latest: Mutex::new(Arc::new(discovery)),
-                    });
-                }
-                Ok(_) => wait.pause().await?,
-                Err(error) => wait.pause().await.or(Err(error))?,
-            }
+    /// A catalog that lists nothing yet.
+    pub fn new(api: &Api) -> Self {
+        Self {
+            api: api.clone(),
+            latest: Mutex::default(),
+            fetching: tokio::sync::Mutex::default(),
         }
+    }
+
+    /// Waits for every built-in group, since a server that has just started lists them one by one.
+    pub async fn await_built_in(&self) -> Result<(), Error> {
+        let request = Request::get(API_SERVICES);
+        let services = self.api.until("the list of APIs", request, Reply::is_ok);
+        let services: List<APIService> = services.await?.read()?;
+        let listed = self.until("discovery to list the built-in groups", |discovery| {
+            !discovery.0.is_empty() && lists_built_in_groups(discovery, &services.items)
+        });
+        listed.await
     }
 
     pub fn current(&self) -> Arc<Discovery> {
@@ -48,6 +50,7 @@ impl Catalog {
 
     /// Asks the server again, for kinds that someone else may have added.
     pub async fn refresh(&self) -> Result<Arc<Discovery>, Error> {
+        let _turn = self.fetching.lock().await;
         let fetched = Arc::new(Discovery::fetch(&self.api).await?);
         *lock(&self.latest) = fetched.clone();
         Ok(fetched)
@@ -64,11 +67,13 @@ impl Catalog {
         }
         let mut wait = Wait::until(what);
         loop {
-            let discovery = self.refresh().await?;
-            if is_wanted(&discovery) {
-                return Ok(());
+            match self.refresh().await {
+                Ok(discovery) if is_wanted(&discovery) => return Ok(()),
+                Ok(_) => wait.pause().await?,
+                // A server that is starting refuses discovery for a moment.
+                Err(error @ Error::Refused { .. }) => wait.pause().await.or(Err(error))?,
+                Err(error) => return Err(error),
             }
-            wait.pause().await?;
         }
     }
 }

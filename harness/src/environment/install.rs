@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    crds, identity,
+    client_configs, crds, identity,
     plan::{Item, Plan, generated},
+    storage::Storage,
     store::Store,
     write_guard::{self, Guarded},
 };
@@ -23,7 +24,7 @@ use crate::{
     hooks::routing::Router,
     host::runtime::lock,
     k8s::{
-        crd::Crd,
+        crd::{self, Crd},
         object::{Fields, VALIDATING},
     },
     project::source::Problem,
@@ -74,30 +75,88 @@ impl Installer<'_> {
         self.store.markers
     }
 
-    /// Stores the part that a seed may hold, unless the cluster has started from such a seed.
+    /// Stores the part that seeds may hold, as far as the cluster has not started with it.
     pub async fn lay_foundation(&self) -> Result<(), Error> {
-        let (plan, store, markers) = (self.plan, &self.store, self.markers());
-        let isolation = store.adapter.isolation.as_ref();
-        isolation.check_project().await?;
-        lock(&markers.parameter_kinds).extend(plan.parameter_kinds.iter().cloned());
-        if self.cluster.is_preloaded {
-            markers
-                .policies
-                .assume(&self.adapted(&plan.early_policies)?);
+        let markers = self.markers();
+        self.store.adapter.isolation.check_project().await?;
+        lock(&markers.parameter_kinds).extend(self.plan.parameter_kinds.iter().cloned());
+        // A server with no seed idles for a second before it makes its built-in objects.
+        tokio::try_join!(self.put_missing_crds(), async {
+            self.cluster.finish_starting().await?;
+            Ok(markers.catalog.await_built_in().await?)
+        })?;
+        if self.cluster.contents.has_base {
+            let policies = self.adapted(&self.plan.early_policies)?;
+            markers.policies.assume(&policies);
+        } else {
+            self.put_base().await?;
+        }
+        self.cluster.remember().await;
+        Ok(())
+    }
+
+    async fn put_missing_crds(&self) -> Result<(), Error> {
+        let mut missing = self.plan.crds.clone();
+        missing.retain(|crd| !self.cluster.contents.crds.contains(crd.value.name()));
+        if missing.is_empty() {
             return Ok(());
         }
-        store.put_all(&[generated(markers.namespace())]).await?;
+        let catalog = &self.markers().catalog;
+        catalog
+            .until("discovery to list CRDs", |discovery| {
+                discovery.has_group(crd::GROUP)
+            })
+            .await?;
+        crds::install(&self.store, &missing).await
+    }
+
+    async fn put_base(&self) -> Result<(), Error> {
+        let (plan, store, markers) = (self.plan, &self.store, self.markers());
+        let isolation = store.adapter.isolation.as_ref();
+        let own_namespace = [generated(markers.namespace())];
         tokio::try_join!(
-            store.put_all(&plan.namespaces),
-            crds::install(store, &plan.crds)
+            store.put_all(&own_namespace),
+            store.put_all(&plan.namespaces)
         )?;
         store.put_all(&plan.rights).await?;
         let admitted = generated(identity::admitted_binding(isolation));
         store.put_all(&[admitted]).await?;
         barriers::role_aggregation::aggregate(markers).await?;
         rights::mark(markers, Markers::FIRST_NUMBER).await?;
-        self.put_policies(&plan.early_policies).await?;
-        self.cluster.remember().await;
+        self.put_policies(&plan.early_policies).await
+    }
+
+    /// Waits until some CRDs, and the rights of the foundation, are in effect.
+    async fn prove_kinds_and_rights(
+        &self,
+        items: &[Item<'_>],
+        storage: Storage,
+    ) -> Result<(), Error> {
+        let markers = self.markers();
+        let crds: Vec<_> = items
+            .iter()
+            .flat_map(|item| Crd::read(&item.value))
+            .collect();
+        let mut opened = crds.clone();
+        opened.retain(|crd| storage.includes(crd, self.plan));
+        tokio::try_join!(
+            async {
+                barriers::crds::open_storage(markers, &opened).await?;
+                barriers::crds::await_listed(markers, &crds).await
+            },
+            rights::await_mark(markers, Markers::FIRST_NUMBER)
+        )?;
+        Ok(())
+    }
+
+    /// Does for a keeper all that needs neither the tap nor a secret, in place of the later stages.
+    pub async fn make_ready(&self) -> Result<(), Error> {
+        self.prove_kinds_and_rights(&self.plan.crds, Storage::All)
+            .await?;
+        self.cluster.complete_seed().await?;
+        if !self.plan.early_policies.is_empty() {
+            policies::await_mark(self.markers(), Markers::FIRST_NUMBER).await?;
+        }
         Ok(())
     }
 
@@ -109,18 +168,23 @@ impl Installer<'_> {
     }
 
     /// Stores all else that a webhook may need as it starts.
-    pub async fn prepare_for_servers(&self) -> Result<(), Error> {
+    pub async fn prepare_for_servers(&self, storage: Storage) -> Result<(), Error> {
         let (plan, store, markers) = (self.plan, &self.store, self.markers());
         crds::install(store, &plan.converting_crds).await?;
-        let items = plan.crds.iter().chain(&plan.converting_crds);
-        let crds: Vec<_> = items.flat_map(|item| Crd::read(&item.value)).collect();
-        tokio::try_join!(
-            barriers::crds::await_served(markers, &crds),
-            rights::await_mark(markers, Markers::FIRST_NUMBER)
-        )?;
-        tokio::try_join!(store.put_all(&plan.fixtures), async {
+        let mut unproved = plan.converting_crds.clone();
+        if !self.cluster.contents.was_kept_ready {
+            unproved.extend(plan.crds.iter().cloned());
+        }
+        self.prove_kinds_and_rights(&unproved, storage).await?;
+        let hooks = if plan.uses_tap {
+            &store.adapter.project.hooks[..]
+        } else {
+            &[]
+        };
+        tokio::try_join!(client_configs::check(markers, hooks), async {
             Ok(self.cluster.complete_seed().await?)
         })?;
+        store.put_all(&plan.fixtures).await?;
         store.put_all(&plan.workloads).await?;
         self.put_policies(&plan.late_policies).await
     }

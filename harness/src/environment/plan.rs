@@ -1,14 +1,16 @@
 //! Sorts the manifests into the stages of an installation.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::account::{self, Account};
 use crate::{
+    cluster::backends::Foundation,
     host::runtime::fingerprint,
     k8s::{
+        crd::Crd,
         object::{Fields, RBAC_GROUP},
         policy::Policy,
         resource::{TypeName, built_in_plural},
@@ -196,18 +198,32 @@ impl<'a> Plan<'a> {
     }
 
     /// Identifies the foundation.
-    pub fn fingerprint(&self) -> String {
-        let stages = [
-            &self.namespaces,
-            &self.crds,
-            &self.rights,
-            &self.early_policies,
-        ];
+    pub fn foundation(&self) -> Foundation {
+        let mut crds = BTreeMap::new();
+        let mut served = Vec::new();
+        for Document { value: crd, .. } in self.crds.iter().map(AsRef::as_ref) {
+            // Whether a CRD's names are accepted depends on those of the others in its group.
+            let all = self.crds.iter().chain(&self.converting_crds);
+            let group = all
+                .map(|other| &other.value["spec"])
+                .filter(|spec| spec["group"] == crd["spec"]["group"]);
+            let names: Vec<_> = group.map(|spec| &spec["names"]).collect();
+            crds.insert(crd.name().to_owned(), fingerprint_of(&(crd, names)));
+            served.push(Crd::read(crd).map(|crd| format!("{crd:?}")).ok());
+        }
+        let stages = [&self.namespaces, &self.rights, &self.early_policies];
         let documents = stages.into_iter().flatten();
         let objects: Vec<_> = documents.map(|document| &document.value).collect();
-        let bytes = serde_json::to_vec(&(FOUNDATION_FORMAT, objects));
-        fingerprint(bytes.expect("JSON values can be written as JSON"))
+        Foundation {
+            base: fingerprint_of(&(objects, served)),
+            crds,
+        }
     }
+}
+
+fn fingerprint_of(content: &impl Serialize) -> String {
+    let bytes = serde_json::to_vec(&(FOUNDATION_FORMAT, content));
+    fingerprint(bytes.expect("JSON values can be written as JSON"))
 }
 
 fn matches_kind(policy: &Policy, manifests: &Manifests, group: &str, kind: &str) -> bool {
@@ -265,7 +281,7 @@ mod tests {
             let mut secret = object("v1", "Secret", "token");
             secret["metadata"]["namespace"] = namespace.into();
             secret["stringData"] = json!({"word": word});
-            Plan::new(&Project::of_objects(&[secret])).fingerprint()
+            Plan::new(&Project::of_objects(&[secret])).foundation()
         });
         assert_eq!(fingerprints[0], fingerprints[1]);
         assert_ne!(fingerprints[1], fingerprints[2]);

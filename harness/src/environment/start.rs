@@ -12,6 +12,7 @@ use super::{
     install::Installer,
     plan::Plan,
     servers::{self, Serve},
+    storage::Storage,
     store::{Store, Stored},
     upkeep,
     write_guard::{Guarded, Treatment},
@@ -19,6 +20,7 @@ use super::{
 use crate::{
     cluster::{
         Cluster,
+        backends::{Launch, Reuse},
         barriers::{Markers, registrations},
         catalog::Catalog,
         isolation,
@@ -40,12 +42,13 @@ pub(crate) struct StartOptions {
     pub serve: Option<Serve>,
     /// Has the tap note each write of the webhooks' own.
     pub observe_writes: bool,
+    pub storage: Storage,
 }
 
 pub async fn start(project: Arc<Project>, options: StartOptions) -> Result<Environment, Error> {
     let launched = Instant::now();
     let plan = Plan::new(&project);
-    let mut environment = launch(&project, &plan).await?;
+    let mut environment = launch(&project, &plan, Reuse::ReadyPlane).await?;
     let installation = Box::pin(install(&environment, &plan, options));
     match environment.guarded(installation).await {
         Ok(service) => environment.service = service,
@@ -58,8 +61,27 @@ pub async fn start(project: Arc<Project>, options: StartOptions) -> Result<Envir
     Ok(environment)
 }
 
+/// Starts a control plane that has the project's foundation in effect and nothing else, for a keeper.
+pub async fn start_plane(project: Arc<Project>) -> Result<Environment, Error> {
+    let mut plan = Plan::new(&project);
+    // With no accounts there are no servers, so nothing is built.
+    plan.accounts.clear();
+    let environment = launch(&project, &plan, Reuse::Never).await?;
+    let preparation = Box::pin(async {
+        let installer = installer(&environment, &plan);
+        installer.lay_foundation().await?;
+        Ok(installer.make_ready().await?)
+    });
+    environment.guarded(preparation).await?;
+    Ok(environment)
+}
+
 /// Starts the cluster while the servers are built. Nothing is installed yet.
-async fn launch(project: &Arc<Project>, plan: &Plan<'_>) -> Result<Environment, Error> {
+async fn launch(
+    project: &Arc<Project>,
+    plan: &Plan<'_>,
+    reuse: Reuse,
+) -> Result<Environment, Error> {
     pki::install_provider();
     let scratch = Scratch::temporary()?;
     let authority = Arc::new(Authority::new()?);
@@ -68,10 +90,16 @@ async fn launch(project: &Arc<Project>, plan: &Plan<'_>) -> Result<Environment, 
     let count = plan.accounts.len();
     let webhooks = servers::prepare(project, count, scratch.path(), &authority, &log_redactor)?;
 
-    let foundation = plan.fingerprint();
-    let cluster = Cluster::start(&project.config, scratch.path(), &authority, &foundation);
+    let foundation = plan.foundation();
+    let cluster = Cluster::start(Launch {
+        config: &project.config,
+        folder: scratch.path(),
+        authority: &authority,
+        foundation: &foundation,
+        reuse,
+    });
     let (cluster, ()) = tokio::try_join!(async { Ok(cluster.await?) }, servers::build(&webhooks))?;
-    let catalog = Catalog::complete(&cluster.api).await?;
+    let catalog = Catalog::new(&cluster.api);
     let isolation = isolation::begin(&cluster, project).await?;
 
     let hooks = Arc::new(Registry::new(project.hooks.iter().cloned()));
@@ -120,6 +148,18 @@ fn manifest_redactor(project: &Project) -> Redactor {
     redactor
 }
 
+fn installer<'a>(environment: &'a Environment, plan: &'a Plan<'a>) -> Installer<'a> {
+    Installer {
+        plan,
+        cluster: &environment.cluster,
+        store: Store {
+            markers: &environment.markers,
+            adapter: &environment.adapter,
+            left_out: &environment.left_out,
+        },
+    }
+}
+
 /// Gives the task of the in-process service, if there is one.
 async fn install(
     environment: &Environment,
@@ -127,15 +167,7 @@ async fn install(
     options: StartOptions,
 ) -> Result<Option<Task>, Error> {
     let (cluster, markers) = (&environment.cluster, &environment.markers);
-    let installer = Installer {
-        plan,
-        cluster,
-        store: Store {
-            markers,
-            adapter: &environment.adapter,
-            left_out: &environment.left_out,
-        },
-    };
+    let installer = installer(environment, plan);
     installer.lay_foundation().await?;
     if plan.uses_tap {
         let entrance = Entrance {
@@ -147,7 +179,7 @@ async fn install(
         };
         installer.use_router(entrance.open().await?);
     }
-    installer.prepare_for_servers().await?;
+    installer.prepare_for_servers(options.storage).await?;
 
     let guarded = guarded_accounts(environment, plan, &options);
     // In production too, a server's registrations are there before it starts.

@@ -2,11 +2,13 @@
 
 mod group;
 mod janitor;
+mod lifeline;
 mod port;
 mod tail;
 
 use std::{
     fs, io,
+    os::unix::net::UnixStream,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
 };
@@ -34,6 +36,7 @@ pub(crate) fn program_path(root: &Path, program: &str) -> PathBuf {
 /// A process, with all that it forks, whose output goes to a file. It dies with this value.
 #[derive(Debug)]
 pub(crate) struct Child {
+    id: i32,
     group: Group,
     watch: Watch,
 }
@@ -87,6 +90,7 @@ impl Child {
             program: command.as_std().get_program().display().to_string(),
             source,
         })?;
+        let id = child.id().unwrap_or_default().cast_signed();
         let (sender, status) = watch::channel(None);
         RUNTIME.spawn(async move {
             match child.wait().await {
@@ -96,7 +100,7 @@ impl Child {
         });
         let log = log.to_owned();
         let watch = Watch { name, log, status };
-        Ok(Self { group, watch })
+        Ok(Self { id, group, watch })
     }
 
     /// Runs a command to its end, and gives all that it printed.
@@ -116,6 +120,16 @@ impl Child {
 
     pub fn watch(&self) -> &Watch {
         &self.watch
+    }
+
+    /// The process id.
+    pub fn id(&self) -> i32 {
+        self.id
+    }
+
+    /// Has it live until the other end of `connection` closes, and no longer die with this value.
+    pub fn pass_on(&self, connection: &UnixStream) -> io::Result<()> {
+        self.group.pass_on(connection)
     }
 
     /// Sends a signal to the process and all that it has forked.

@@ -40,6 +40,8 @@ pub(crate) struct Start {
     /// The version that the API server reports.
     pub kubernetes: String,
     pub backend: String,
+    /// Whether the control plane was one that `admitkit up` kept ready.
+    pub was_kept_ready: bool,
     /// What one case is called, such as "scenario" or "check".
     #[serde(skip)]
     pub noun: &'static str,

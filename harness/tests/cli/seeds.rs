@@ -1,104 +1,160 @@
 //! A start from a seed shows what an ordinary start does.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, fs, os::unix::fs::symlink, path::Path};
 
 use serde_json::{Value, json};
 
 use crate::project::{Output, Project, path_with_kubectl};
 
-const LIST_ALL: &str = "kubectl get $(kubectl api-resources --verbs=list -o name | paste -sd, -) -A -o json >found.json; exit 7";
+/// As a webhook's command, this lists all that the webhook would find, and ends the run.
+const LIST_ALL: &str = "kubectl get $(kubectl api-resources --verbs=list -o name | paste -sd, -) \
+                        -A -o json >found.json; exit 7";
+const AUTHORITY: &str = "ConfigMap/kube-system/extension-apiserver-authentication";
 
-/// Every object that a webhook finds as it starts, by name. The project has the usual binaries, and seeds of its own.
-fn found(project: &Project, version: &str) -> BTreeMap<String, Value> {
+/// Makes the folder `cache`, which has the usual binaries and no seeds.
+pub fn make_own_cache(project: &Project) {
     let path = path_with_kubectl();
-    let binaries = Path::new(path.split(':').next().unwrap()).parent().unwrap();
-    if std::fs::create_dir(project.path("cache")).is_ok() {
-        std::os::unix::fs::symlink(binaries, project.path("cache/bin")).unwrap();
-    }
-    let webhook = json!({"command": ["sh", "-c", LIST_ALL, "{port}"], "env": {"PATH": path, "KUBECACHEDIR": "kubectl"}});
-    let config = json!({"kubernetes": version, "manifests": "manifests", "webhooks": [webhook]});
-    let mut command = project
-        .write("admitkit.yaml", &config.to_string())
-        .command(&["exec", "true"]);
-    Output::of(command.env("ADMITKIT_CACHE", project.path("cache")))
+    let version_folder = Path::new(path.split(':').next().unwrap());
+    fs::create_dir(project.path("cache")).unwrap();
+    symlink(version_folder.parent().unwrap(), project.path("cache/bin")).unwrap();
+}
+
+fn run(project: &Project, arguments: &[&str]) -> Output {
+    project.run_with("ADMITKIT_CACHE", project.path("cache"), arguments)
+}
+
+/// Every object that a webhook finds as it starts, by `Kind/namespace/name`.
+fn found_at_start(project: &Project) -> BTreeMap<String, Value> {
+    run(project, &["exec", "true"])
         .exits(3)
         .says("exit status: 7");
-
-    let mut list: Value = serde_json::from_str(&project.read("found.json")).unwrap();
-    let objects = list["items"].as_array_mut().unwrap().drain(..);
-    // A Lease belongs to one server process, and the harness writes its markers while the webhook starts.
-    let objects = objects
-        .filter(|object| object["kind"] != "Lease" && object["metadata"]["name"] != "admitkit");
-    let named = |object: Value| {
-        let words = [
-            &object["kind"],
-            &object["metadata"]["namespace"],
-            &object["metadata"]["name"],
-        ];
-        (
-            words
-                .map(|word| word.as_str().unwrap_or_default())
-                .join("/"),
-            object,
-        )
-    };
-    objects.map(named).collect()
+    let list: Value = serde_json::from_str(&project.read("found.json")).unwrap();
+    let mut found = BTreeMap::new();
+    for mut object in list["items"].as_array().unwrap().iter().cloned() {
+        let [kind, namespace, name] =
+            ["/kind", "/metadata/namespace", "/metadata/name"].map(|pointer| {
+                object
+                    .pointer(pointer)
+                    .and_then(Value::as_str)
+                    .unwrap_or("")
+            });
+        // A Lease belongs to one server process, and an Event tells of a race inside one. The
+        // harness writes its markers while the webhook starts.
+        if kind == "Lease" || kind == "Event" || name == "admitkit" {
+            continue;
+        }
+        let title = format!("{kind}/{namespace}/{name}");
+        object["metadata"]["resourceVersion"].take();
+        found.insert(title, object);
+    }
+    found
 }
 
 /// `KUBERNETES_VERSION=1.29 cargo test seeds` checks another version.
 #[test]
 fn give_the_same_built_in_objects() {
     let version = std::env::var("KUBERNETES_VERSION").unwrap_or("1.34".into());
+    let environment = json!({"PATH": path_with_kubectl(), "KUBECACHEDIR": "kubectl"});
+    let webhook = json!({"command": ["sh", "-c", LIST_ALL, "{port}"], "env": environment});
+    let config = json!({"kubernetes": version, "webhooks": [webhook]});
     let project = Project::empty();
-    project.write("manifests/none.yaml", "");
-    let [mut ordinary, mut seeded] = [(); 2].map(|()| found(&project, &version));
-    assert!(
-        ordinary.contains_key("ClusterRole//view")
-            && ordinary.contains_key("PriorityClass//system-node-critical")
-    );
-    assert_eq!(
-        ordinary.keys().collect::<Vec<_>>(),
-        seeded.keys().collect::<Vec<_>>()
-    );
+    project.write("admitkit.yaml", &config.to_string());
+    make_own_cache(&project);
 
-    let [first, second] = [&mut ordinary, &mut seeded].map(|objects| {
-        objects
-            .remove("ConfigMap/kube-system/extension-apiserver-authentication")
-            .unwrap()
-    });
+    let mut ordinary = found_at_start(&project);
+    let mut seeded = found_at_start(&project);
+    assert!(ordinary.contains_key("ClusterRole//view"));
+    assert!(ordinary.contains_key("PriorityClass//system-node-critical"));
+    assert_eq!(
+        Vec::from_iter(ordinary.keys()),
+        Vec::from_iter(seeded.keys())
+    );
     assert_ne!(
-        first["data"]["client-ca-file"], second["data"]["client-ca-file"],
+        ordinary.remove(AUTHORITY).unwrap()["data"]["client-ca-file"],
+        seeded.remove(AUTHORITY).unwrap()["data"]["client-ca-file"],
         "each run has its own authority"
     );
     // Equal uids also show that the second start did come from the seed.
-    for ((name, mut ordinary), mut seeded) in ordinary.into_iter().zip(seeded.into_values()) {
-        ordinary["metadata"]["resourceVersion"].take();
-        seeded["metadata"]["resourceVersion"].take();
-        assert_eq!(ordinary, seeded, "{name}");
+    for (title, object) in &ordinary {
+        assert_eq!(object, &seeded[title], "{title}");
     }
 }
 
-#[test]
-fn hold_a_large_bundle_of_crds() {
-    let project = Project::empty();
-    for name in ('a'..='e').map(|letter| format!("k{letter}")) {
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "description": "x".repeat(1_000_000)}});
-        let spec = json!({
-            "group": "example.com", "scope": "Cluster", "names": {"plural": format!("{name}s"), "kind": name.to_uppercase()},
+fn crd(name: &str, description: &str) -> String {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "description": description}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{name}s.example.com")},
+        "spec": {
+            "group": "example.com",
+            "scope": "Cluster",
+            "names": {"plural": format!("{name}s"), "kind": name.to_uppercase()},
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        });
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{name}s.example.com")}, "spec": spec,
-        });
-        project.write(&format!("manifests/{name}.json"), &crd.to_string());
+        },
+    });
+    crd.to_string()
+}
+
+/// The uid of each CRD, in the order of their names. Their APIServices are listed in `groups`.
+fn uids(project: &Project) -> Vec<String> {
+    let script = "kubectl get crd -o 'jsonpath={.items[*].metadata.uid}' >uids; \
+                  kubectl get apiservices -o name | grep example.com >groups; true";
+    run(project, &["exec", "sh", "-c", script]).exits(0);
+    let uids = project.read("uids");
+    uids.split_whitespace().map(str::to_owned).collect()
+}
+
+#[test]
+fn hold_each_crd_by_itself_however_large() {
+    let project = Project::bare();
+    make_own_cache(&project);
+    project.configure("manifests: crds");
+    // Together these are more than etcd's gateway passes on in one answer.
+    for name in ["ka", "kb", "kc", "kd", "ke"] {
+        let file = format!("crds/{name}.json");
+        project.write(&file, &crd(name, &"x".repeat(900_000)));
     }
-    let uid = || {
-        found(&project, "1.34")["CustomResourceDefinition//kes.example.com"]["metadata"]["uid"]
-            .clone()
-    };
-    assert_eq!(uid(), uid());
+    let first = uids(&project);
+    project.write("crds/ke.json", &crd("ke", "edited"));
+    let edited = uids(&project);
+    assert_eq!(first[..4], edited[..4], "the others came from seeds");
+    assert_ne!(first[4], edited[4], "the edited one was made anew");
+    assert_ne!(project.read("groups"), "");
+
+    // The first run has also saved the seed that all projects share.
+    project.write("admitkit.yaml", "");
+    assert_eq!(uids(&project), [""; 0]);
+    assert_eq!(project.read("groups"), "");
+}
+
+/// These are the kinds whose creation needs more of the server than its storage: an allocator, or
+/// an admission plugin's cache.
+#[test]
+fn take_any_built_in_kind_as_the_first_request() {
+    let project = Project::bare();
+    project.scenario(
+        "first",
+        "
+snapshot: false
+cases:
+  service: {kind: Service, spec: {ports: [{port: 80}]}}
+  node port: {kind: Service, spec: {type: NodePort, ports: [{port: 80}]}}
+  balancer: {kind: Service, spec: {type: LoadBalancer, ports: [{port: 80}]}}
+  pod:
+    kind: Pod
+    spec: {priorityClassName: system-node-critical, containers: [{name: a, image: a}]}
+  claim:
+    kind: PersistentVolumeClaim
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+  quota: {kind: ResourceQuota, spec: {}}
+steps:
+  - create: {apiVersion: v1, kind: '{case:kind}', metadata: {name: a}, spec: '{case:spec}'}
+    expect: allowed",
+    );
+    for _ in ["perhaps ordinary", "seeded"] {
+        project.run(&["test"]).exits(0).says("6 passed");
+    }
 }
 
 #[test]
@@ -110,13 +166,18 @@ kind: ValidatingAdmissionPolicy
 metadata: {name: quota}
 spec:
   paramKind: {apiVersion: v1, kind: LimitRange}
-  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}
   validations: [{expression: 'true'}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: quota}
-spec: {policyName: quota, validationActions: [Deny], paramRef: {name: absent, parameterNotFoundAction: Deny}}";
+spec:
+  policyName: quota
+  validationActions: [Deny]
+  paramRef: {name: absent, parameterNotFoundAction: Deny}";
     project
         .write("policy.yaml", policy)
         .configure("manifests: policy.yaml");

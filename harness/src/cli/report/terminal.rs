@@ -118,6 +118,11 @@ fn announce(start: &Start) {
         backend,
         ..
     } = start;
+    let kept = if start.was_kept_ready {
+        ", kept ready"
+    } else {
+        ""
+    };
     let seconds = start.startup.as_secs_f64();
     let work = match start.cases {
         0 => String::new(),
@@ -125,7 +130,7 @@ fn announce(start: &Start) {
     };
     say(
         "Started",
-        format_args!("Kubernetes {kubernetes} ({backend}) in {seconds:.2}s{work}"),
+        format_args!("Kubernetes {kubernetes} ({backend}{kept}) in {seconds:.2}s{work}"),
     );
     if !start.skipped_manifests.is_empty() {
         say("Left out", start.skipped_manifests.join(", "));

@@ -51,7 +51,9 @@ impl Barrier for Crds {
         // A CRD whose names are refused is never served, so there is nothing to wait for.
         if let Verdict::Established(established) = await_verdict(&markers.api, name).await? {
             established.backdate(&markers.api).await?;
-            await_served(markers, Crd::read(&stored).ok().as_slice()).await?;
+            let crds = Vec::from_iter(Crd::read(&stored));
+            open_storage(markers, &crds).await?;
+            await_listed(markers, &crds).await?;
             await_later_crd(markers).await?;
         }
         Ok(())
@@ -121,14 +123,20 @@ fn position(
         .position(|condition| condition.type_ == name && condition.status == status)
 }
 
-/// Waits until discovery lists each CRD and its storage answers, so that a first watch does too.
-pub async fn await_served(markers: &Markers, crds: &[Crd]) -> Result<(), Error> {
+/// Lists each CRD's objects. A watch that is the first request for a kind is told to come back in a
+/// second, and one that follows a list is not.
+pub async fn open_storage(markers: &Markers, crds: &[Crd]) -> Result<(), Error> {
     let collections: Vec<_> = crds.iter().filter_map(Crd::collection).collect();
     try_each_concurrently(&collections, |collection| {
         let list = Request::get(collection).with("limit", "1");
         markers.api.until(collection, list, Reply::is_ok)
     })
     .await?;
+    Ok(())
+}
+
+/// Waits until discovery lists each CRD, by which time the server takes requests for its kind.
+pub async fn await_listed(markers: &Markers, crds: &[Crd]) -> Result<(), Error> {
     let listed = markers
         .catalog
         .until("discovery to list the CRDs", |discovery| {

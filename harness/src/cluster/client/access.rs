@@ -14,7 +14,7 @@ use super::Error;
 use crate::object::Fields;
 
 /// The `cluster` and `user` entries of a kubeconfig.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Access {
     pub cluster: Value,
     pub user: Value,

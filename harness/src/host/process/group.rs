@@ -6,13 +6,14 @@
 
 use std::{
     io::{self, IsTerminal},
-    os::unix::process::CommandExt,
+    os::unix::{net::UnixStream, process::CommandExt},
     process::Stdio,
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
+use super::lifeline::Lifeline;
 use crate::host::runtime::RUNTIME;
 
 /// It ignores the signals that are meant for the other members.
@@ -23,6 +24,7 @@ const WATCHDOG_SCRIPT: &str = "trap '' HUP INT TERM; read _; kill -9 0";
 pub(crate) struct Group {
     /// It is not reaped before the drop, so that the group's id cannot pass to a stranger.
     watchdog: Child,
+    lifeline: Lifeline,
 }
 
 impl Group {
@@ -36,7 +38,10 @@ impl Group {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        let group = Self { watchdog };
+        let group = Self {
+            watchdog,
+            lifeline: Lifeline::default(),
+        };
         command.process_group(Pid::as_raw(group.id()));
         Ok(group)
     }
@@ -49,6 +54,10 @@ impl Group {
             return Ok(None);
         }
         Self::around(command).map(Some)
+    }
+
+    pub(super) fn pass_on(&self, connection: &UnixStream) -> io::Result<()> {
+        self.lifeline.pass_on(&self.watchdog, connection)
     }
 
     fn id(&self) -> Option<Pid> {
@@ -66,6 +75,8 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        if !self.lifeline.is_passed_on() {
+            self.signal(Signal::KILL);
+        }
     }
 }

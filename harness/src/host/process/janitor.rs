@@ -4,13 +4,14 @@ use std::{
     ffi::OsStr,
     fs::{self, DirBuilder},
     io,
-    os::unix::fs::DirBuilderExt,
+    os::unix::{fs::DirBuilderExt, net::UnixStream},
     path::{Path, PathBuf},
     process::Stdio,
 };
 
 use tokio::process::{Child, Command};
 
+use super::lifeline::Lifeline;
 use crate::host::runtime::{RUNTIME, random_word};
 
 /// A Unix socket's path must fit in 104 bytes, with the names below the folder.
@@ -73,6 +74,7 @@ impl Janitor {
 pub struct Scratch {
     path: PathBuf,
     janitor: Janitor,
+    lifeline: Lifeline,
 }
 
 impl Scratch {
@@ -98,11 +100,20 @@ impl Scratch {
                     format!("cannot make a folder in {}: {error}", parent.display()),
                 )
             })?;
-        Ok(Self { path, janitor })
+        Ok(Self {
+            path,
+            janitor,
+            lifeline: Lifeline::default(),
+        })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Keeps it until the other end of `connection` closes, even if this value goes first.
+    pub fn pass_on(&self, connection: &UnixStream) -> io::Result<()> {
+        self.lifeline.pass_on(&self.janitor.0, connection)
     }
 
     /// Removes it now, and says whether it is gone. If not, its janitor tries later.
@@ -119,7 +130,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.remove() {
+        if !self.lifeline.is_passed_on() && self.remove() {
             self.janitor.dismiss();
         }
     }

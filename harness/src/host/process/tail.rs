@@ -32,7 +32,7 @@ impl Tail {
         Self(lines[first..end].join("\n"))
     }
 
-    pub(super) fn of_file(path: &Path) -> io::Result<Self> {
+    pub fn of_file(path: &Path) -> io::Result<Self> {
         let mut file = File::open(path)?;
         let start = file.metadata()?.len().saturating_sub(BYTES);
         file.seek(SeekFrom::Start(start))?;

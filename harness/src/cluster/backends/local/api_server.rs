@@ -2,7 +2,6 @@
 
 use std::{
     env, fs, io,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -12,6 +11,7 @@ use kube::config::{
 };
 use tokio::process::Command;
 
+use super::programs;
 use crate::{
     cluster::{
         Error,
@@ -25,6 +25,8 @@ use crate::{
     project::config::{Config, Version},
 };
 
+/// The name of its log, in the plane's folder.
+pub(super) const LOG: &str = "kube-apiserver.log";
 /// Paths are relative to the run's folder, so that the flags are the same on every run.
 const FLAGS: [&str; 16] = [
     "--etcd-servers=unix://etcd:0",
@@ -77,15 +79,8 @@ impl<'a> ApiServer<'a> {
 
     /// Text that differs between any two servers that might make different built-in objects.
     pub fn identity(&self) -> io::Result<String> {
-        let file = fs::metadata(&self.program)?;
-        Ok(format!(
-            "{} {} {} {} {:?}",
-            self.program.display(),
-            file.len(),
-            file.mtime(),
-            file.mtime_nsec(),
-            self.flags,
-        ))
+        let program = programs::file_identity(&self.program)?;
+        Ok(format!("{program} {:?}", self.flags))
     }
 
     /// Writes the files that the flags name, and gives an admin's access.
@@ -132,7 +127,7 @@ impl<'a> ApiServer<'a> {
             let users = env::var("GODEBUG").unwrap_or_default();
             command.env("GODEBUG", format!("{GO_SHORT_CUTS},{users}"));
         }
-        let log = self.folder.join("kube-apiserver.log");
+        let log = self.folder.join(LOG);
         Child::spawn("kube-apiserver", &mut command, &log)
     }
 }

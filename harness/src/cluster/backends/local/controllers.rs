@@ -1,6 +1,9 @@
 //! The few controllers that `controllers: true` runs.
 
-use std::path::Path;
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
 use serde_json::json;
 use tokio::process::Command;
@@ -26,7 +29,42 @@ const FLAGS: [&str; 6] = [
 ];
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
-pub(super) fn spawn(program: &Path, access: &Access, folder: &Path) -> Result<Child, Error> {
+pub(super) struct Controllers {
+    /// There is none unless the config asks for controllers.
+    program: Option<PathBuf>,
+    folder: PathBuf,
+    process: OnceLock<Child>,
+}
+
+impl Controllers {
+    pub fn new(program: Option<PathBuf>, folder: &Path) -> Self {
+        Self {
+            program,
+            folder: folder.to_owned(),
+            process: OnceLock::new(),
+        }
+    }
+
+    /// The controller-manager, once it has been started.
+    pub fn process(&self) -> Option<&Child> {
+        self.process.get()
+    }
+
+    /// Starts them, if the config asks for them, and waits until they work.
+    pub async fn start(&self, access: &Access, api: &Api) -> Result<(), Error> {
+        let Some(program) = &self.program else {
+            return Ok(());
+        };
+        let child = spawn(program, access, &self.folder)?;
+        let child = self.process.get_or_init(|| child);
+        tokio::select! {
+            exit = child.watch().exit() => Err(exit.into()),
+            working = until_working(api) => Ok(working?),
+        }
+    }
+}
+
+fn spawn(program: &Path, access: &Access, folder: &Path) -> Result<Child, Error> {
     access.write(&folder.join("controllers.kubeconfig"))?;
     let mut command = Command::new(program);
     command.current_dir(folder).args(FLAGS);
@@ -35,7 +73,7 @@ pub(super) fn spawn(program: &Path, access: &Access, folder: &Path) -> Result<Ch
 }
 
 /// Waits until garbage is collected: an object whose owner never existed then goes at once.
-pub(super) async fn until_working(api: &Api) -> Result<(), client::Error> {
+async fn until_working(api: &Api) -> Result<(), client::Error> {
     let owner = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",

@@ -2,13 +2,16 @@
 //!
 //! It is spoken to through its JSON gateway, where keys and values are in base64.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::process::Command;
 
 use crate::{
@@ -19,8 +22,8 @@ use crate::{
 const FLAGS: [&str; 12] = [
     "--data-dir=etcd",
     // etcd takes a socket's name from the URL's host and port, and so no absolute path.
-    "--listen-client-urls=unix://etcd:0",
-    "--advertise-client-urls=unix://etcd:0",
+    "--listen-client-urls=unix://own:0",
+    "--advertise-client-urls=unix://own:0",
     "--listen-peer-urls=unix://peer:0",
     "--initial-advertise-peer-urls=unix://peer:0",
     "--initial-cluster=default=unix://peer:0",
@@ -33,6 +36,10 @@ const FLAGS: [&str; 12] = [
     "--max-request-bytes=1073741824",
     "--logger=zap",
 ];
+/// The socket that etcd listens on.
+const SOCKET: &str = "own:0";
+/// The name by which the API server dials that socket.
+const SERVERS_SOCKET: &str = "etcd:0";
 /// The API server's keys are those from this one up to the next, which is left out.
 const REGISTRY_START: &str = "/registry/";
 const REGISTRY_END: &str = "/registry0";
@@ -43,8 +50,31 @@ const NOT_DUMPED: [&str; 4] = [
     "/registry/events/",
     "/registry/configmaps/kube-system/extension-apiserver-authentication",
 ];
-/// Enough to keep etcd busy.
-const CONCURRENT_READS: usize = 8;
+/// Each CRD's key is this and its name.
+const CRD_PREFIX: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions/";
+/// The first key after all those of CRDs.
+const AFTER_CRDS: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions0";
+/// Each APIService's key is this, a version, a dot and a group.
+const API_SERVICE_PREFIX: &str = "/registry/apiregistration.k8s.io/apiservices/";
+/// So many ordinary objects come to a few hundred kB.
+const PAGE_KEYS: usize = 256;
+
+/// Some keys and their values: the operations of a transaction, in JSON, with commas between.
+/// Dumps are joined and sent as they are, since parsing megabytes would delay the start.
+pub(super) struct Dump(pub Vec<u8>);
+
+impl Dump {
+    fn of(pairs: &[KeyValue]) -> Result<Self, DumpError> {
+        if pairs.is_empty() {
+            return Err(DumpError::Empty);
+        }
+        let puts: Vec<_> = pairs
+            .iter()
+            .map(|pair| json!({"request_put": {"key": pair.key, "value": pair.value}}).to_string())
+            .collect();
+        Ok(Self(puts.join(",").into_bytes()))
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum DumpError {
@@ -59,6 +89,9 @@ pub(super) enum DumpError {
 #[derive(Deserialize)]
 struct Range {
     header: Header,
+    /// Whether the limit has cut it short.
+    #[serde(default)]
+    more: bool,
     #[serde(default)]
     kvs: Vec<KeyValue>,
 }
@@ -75,6 +108,13 @@ struct KeyValue {
     value: String,
 }
 
+impl KeyValue {
+    fn plain_key(&self) -> String {
+        let key = STANDARD.decode(&self.key).unwrap_or_default();
+        String::from_utf8_lossy(&key).into_owned()
+    }
+}
+
 /// The answer to a transaction.
 #[derive(Deserialize)]
 struct Transaction {
@@ -85,6 +125,7 @@ struct Transaction {
 pub(super) struct Etcd {
     pub process: Child,
     gateway: reqwest::Client,
+    folder: PathBuf,
 }
 
 impl Etcd {
@@ -97,13 +138,22 @@ impl Etcd {
         command.env("GOGC", "400");
         let process = Child::spawn("etcd", &mut command, &folder.join("etcd.log"))?;
         let gateway = reqwest::Client::builder()
-            .unix_socket(folder.join("etcd:0"))
+            .unix_socket(folder.join(SOCKET))
             // It speaks no TLS, and loading the system's certificates takes time.
             .tls_certs_only([])
             .timeout(PATIENCE)
             .build()
             .map_err(io::Error::other)?;
-        Ok(Self { process, gateway })
+        Ok(Self {
+            process,
+            gateway,
+            folder: folder.to_owned(),
+        })
+    }
+
+    /// Lets the API server in. Until then it can neither see half a seed nor write before one.
+    pub fn admit_server(&self) -> io::Result<()> {
+        symlink(SOCKET, self.folder.join(SERVERS_SOCKET))
     }
 
     async fn call<T: DeserializeOwned>(
@@ -116,52 +166,69 @@ impl Etcd {
         response.error_for_status()?.json().await
     }
 
-    /// The transaction that writes the present keys into an etcd that has none yet.
-    pub async fn dump(&self) -> Result<Vec<u8>, DumpError> {
-        let start = STANDARD.encode(REGISTRY_START);
-        let end = STANDARD.encode(REGISTRY_END);
-        // The gateway passes on no answer of more than 4 MiB, so the values come one by one.
-        let all_keys = json!({"key": start, "range_end": end, "keys_only": true});
-        let listed: Range = self.call("range", all_keys.to_string()).await?;
-        let reads: Vec<_> = listed
-            .kvs
-            .iter()
-            .filter(|pair| is_dumped(&pair.key))
-            .map(|pair| self.read_as_put(&pair.key, &listed.header.revision))
-            .collect();
-        let puts: Vec<_> = stream::iter(reads)
-            .buffered(CONCURRENT_READS)
-            .try_collect()
-            .await?;
-        if puts.is_empty() {
-            return Err(DumpError::Empty);
-        }
-        let is_empty = json!({
-            "key": start, "range_end": end, "target": "VERSION", "result": "EQUAL", "version": "0",
-        });
-        let transaction = json!({"compare": [is_empty], "success": puts});
-        Ok(transaction.to_string().into_bytes())
+    /// Dumps all but the CRDs, and the APIServices of the groups that are to be left out.
+    pub async fn dump(&self, groups_left_out: &[&str]) -> Result<Dump, DumpError> {
+        // Both ranges are read at the revision of the first page.
+        let mut revision = None;
+        let mut pairs = self.read(REGISTRY_START, CRD_PREFIX, &mut revision).await?;
+        pairs.extend(self.read(AFTER_CRDS, REGISTRY_END, &mut revision).await?);
+        pairs.retain(|pair| is_dumped(&pair.plain_key(), groups_left_out));
+        Dump::of(&pairs)
     }
 
-    /// The operation that writes `key` as it was at `revision`.
-    async fn read_as_put(&self, key: &str, revision: &str) -> reqwest::Result<Value> {
-        let read = json!({"key": key, "revision": revision});
+    pub async fn dump_crd(&self, name: &str) -> Result<Dump, DumpError> {
+        let read = json!({"key": STANDARD.encode(format!("{CRD_PREFIX}{name}"))});
         let found: Range = self.call("range", read.to_string()).await?;
-        let value = found.kvs.first().map(|pair| &pair.value);
-        Ok(json!({"request_put": {"key": key, "value": value}}))
+        Dump::of(&found.kvs)
     }
 
-    /// Writes a dump, and says whether that worked. If not, the start is an ordinary one.
-    pub async fn fill(&self, dump: Vec<u8>) -> Result<bool, Error> {
-        let poll = Poll::within(PATIENCE);
-        let dump = Bytes::from(dump);
+    /// The keys from `start` up to `end`, which is left out.
+    async fn read(
+        &self,
+        start: &str,
+        end: &str,
+        revision: &mut Option<String>,
+    ) -> reqwest::Result<Vec<KeyValue>> {
+        let mut pairs = Vec::new();
+        let mut start = start.to_owned();
+        let mut limit = PAGE_KEYS;
         loop {
-            match self.call("txn", dump.clone()).await {
-                Ok(Transaction { succeeded: true }) => return Ok(true),
-                Ok(Transaction { succeeded: false }) => {
-                    tracing::info!("the API server wrote to etcd before the seed did");
-                    return Ok(false);
+            let read = json!({
+                "key": STANDARD.encode(&start),
+                "range_end": STANDARD.encode(end),
+                "revision": revision,
+                "limit": limit,
+            });
+            let page: Range = match self.call("range", read.to_string()).await {
+                Ok(page) => page,
+                // The gateway passes on no answer of more than 4 MiB. One object is never as large.
+                Err(error) if error.is_status() && limit > 1 => {
+                    limit /= 4;
+                    continue;
                 }
+                Err(error) => return Err(error),
+            };
+            revision.get_or_insert(page.header.revision);
+            pairs.extend(page.kvs);
+            match pairs.last() {
+                Some(last) if page.more => start = last.plain_key() + "\0",
+                _ => return Ok(pairs),
+            }
+        }
+    }
+
+    /// Writes dumps, all or none, and says whether that worked.
+    pub async fn write(&self, dumps: Vec<Dump>) -> Result<bool, Error> {
+        let puts: Vec<_> = dumps.into_iter().map(|dump| dump.0).collect();
+        let mut transaction = br#"{"success": ["#.to_vec();
+        transaction.extend(puts.join(&b','));
+        transaction.extend(b"]}");
+        let transaction = Bytes::from(transaction);
+
+        let poll = Poll::within(PATIENCE);
+        loop {
+            match self.call("txn", transaction.clone()).await {
+                Ok(Transaction { succeeded }) => return Ok(succeeded),
                 // etcd is not listening yet.
                 Err(error) if error.is_connect() && poll.again().await => {}
                 Err(error) => {
@@ -176,9 +243,29 @@ impl Etcd {
     }
 }
 
-fn is_dumped(encoded_key: &str) -> bool {
-    let key = STANDARD.decode(encoded_key).unwrap_or_default();
-    !NOT_DUMPED
-        .iter()
-        .any(|prefix| key.starts_with(prefix.as_bytes()))
+fn is_dumped(key: &str, groups_left_out: &[&str]) -> bool {
+    if let Some((_version, group)) = key
+        .strip_prefix(API_SERVICE_PREFIX)
+        .and_then(|name| name.split_once('.'))
+    {
+        return !groups_left_out.contains(&group);
+    }
+    !NOT_DUMPED.iter().any(|prefix| key.starts_with(prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dump_lacks_what_is_one_runs_or_one_projects() {
+        let keys = [
+            "/registry/namespaces/default",
+            "/registry/apiregistration.k8s.io/apiservices/v1.apps",
+            "/registry/apiregistration.k8s.io/apiservices/v1.example.com",
+            "/registry/events/default/kubernetes.1",
+        ];
+        let dumped = keys.map(|key| is_dumped(key, &["example.com"]));
+        assert_eq!(dumped, [true, true, false, false]);
+    }
 }

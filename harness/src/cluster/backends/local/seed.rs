@@ -5,43 +5,46 @@
 //! and the start takes the long way.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
-    io,
+    io::{self, Write},
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
+use super::etcd::Dump;
 use crate::{
-    cluster::backends::Contents,
+    cluster::backends::Foundation,
     host::{binaries, process::Scratch, runtime::fingerprint},
 };
 
-/// Each edit of a CRD makes a new seed, so those that were used longest ago go.
-const MOST_KEPT: usize = 64;
+/// Each edit of a manifest makes a new seed, so those that were used longest ago go.
+const MOST_KEPT_BYTES: u64 = 128 << 20;
 
-/// The two seeds from which a run can start.
+/// The seeds from which a run can start.
+///
+/// CRDs are most of a large project, and are edited one at a time. So each has a seed of its own,
+/// and the other two hold none.
 pub(super) struct Seeds {
     /// What the server makes by itself. All projects with the same server and flags share it.
     pub built_in: Seed,
-    /// That, and the project's foundation.
-    pub foundation: Seed,
+    /// That, and the project's namespaces, rights and policies.
+    pub base: Seed,
+    /// By the CRD's name.
+    pub crds: BTreeMap<String, Seed>,
 }
 
 impl Seeds {
-    /// `server` and `foundation` are texts that change whenever what they stand for does.
-    pub fn new(server: &str, foundation: &str) -> Self {
+    /// `server` is a text that changes whenever the server's program or flags do.
+    pub fn new(server: &str, foundation: &Foundation) -> Self {
+        let crds = foundation.crds.iter();
         Self {
-            built_in: Seed::named(server),
-            foundation: Seed::named(&format!("{server} {foundation}")),
+            built_in: Seed::named(server, "built-in"),
+            base: Seed::named(server, &foundation.base),
+            crds: crds
+                .map(|(name, content)| (name.clone(), Seed::named(server, content)))
+                .collect(),
         }
-    }
-
-    /// The fullest dump that the cache has, and what it holds.
-    pub fn best_match(&self) -> Option<(Vec<u8>, Contents)> {
-        if let Some(dump) = self.foundation.load() {
-            return Some((dump, Contents::Foundation));
-        }
-        Some((self.built_in.load()?, Contents::BuiltIn))
     }
 }
 
@@ -52,17 +55,17 @@ pub(super) struct Seed {
 }
 
 impl Seed {
-    fn named(identity: &str) -> Self {
-        let name = fingerprint(format!("{} {identity}", env!("CARGO_PKG_VERSION")));
+    fn named(server: &str, content: &str) -> Self {
+        let name = fingerprint(format!("{} {server} {content}", env!("CARGO_PKG_VERSION")));
         Self {
-            path: binaries::cache().map(|cache| cache.join("seeds").join(name)),
+            path: folder().map(|folder| folder.join(name)),
         }
     }
 
-    fn load(&self) -> Option<Vec<u8>> {
+    pub fn load(&self) -> Option<Dump> {
         let path = self.path.as_ref()?;
         match read(path) {
-            Ok(dump) => return Some(dump),
+            Ok(dump) => return Some(Dump(dump)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 tracing::debug!(?path, "there is no such seed yet");
             }
@@ -70,13 +73,22 @@ impl Seed {
         }
         None
     }
+}
 
-    pub fn save(&self, dump: Vec<u8>) {
-        if let Some(path) = &self.path
-            && let Err(error) = write(path, dump)
-        {
-            tracing::warn!(?path, %error, "cannot save the seed");
-        }
+fn folder() -> Option<PathBuf> {
+    Some(binaries::cache()?.join("seeds"))
+}
+
+/// Writes each dump to its seed, and makes room for them.
+pub(super) fn save(dumps: &[(&Seed, Dump)]) {
+    let Some(folder) = folder() else {
+        return;
+    };
+    let files = dumps
+        .iter()
+        .filter_map(|(seed, dump)| Some((seed.path.as_deref()?, dump.0.as_slice())));
+    if let Err(error) = write(&folder, files) {
+        tracing::warn!(?folder, %error, "cannot save seeds");
     }
 }
 
@@ -94,19 +106,21 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(dump)
 }
 
-fn write(path: &Path, mut dump: Vec<u8>) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
+fn write<'a>(folder: &Path, files: impl Iterator<Item = (&'a Path, &'a [u8])>) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    // Another run may read the seed at any moment, so it appears whole or not at all.
+    // Another run may read a seed at any moment, so it appears whole or not at all.
     let scratch = Scratch::within(folder, ".partial-")?;
     let staged = scratch.path().join("seed");
-    dump.extend(format!("\n{}", fingerprint(&dump)).bytes());
-    fs::write(&staged, dump)?;
-    fs::rename(staged, path)?;
-    remove_least_used(folder)
+    for (path, dump) in files {
+        let mut file = File::create(&staged)?;
+        file.write_all(dump)?;
+        write!(file, "\n{}", fingerprint(dump))?;
+        fs::rename(&staged, path)?;
+    }
+    remove_least_used(folder, MOST_KEPT_BYTES)
 }
 
-fn remove_least_used(folder: &Path) -> io::Result<()> {
+fn remove_least_used(folder: &Path, most_bytes: u64) -> io::Result<()> {
     let mut seeds = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -114,14 +128,18 @@ fn remove_least_used(folder: &Path) -> io::Result<()> {
         if let Ok(file) = entry.metadata()
             && file.is_file()
         {
-            seeds.push((file.modified()?, entry.path()));
+            seeds.push((file.modified()?, file.len(), entry.path()));
         }
     }
     seeds.sort();
-    let surplus = seeds.len().saturating_sub(MOST_KEPT);
-    seeds[..surplus]
-        .iter()
-        .try_for_each(|(_, path)| fs::remove_file(path))
+    let mut kept_bytes = 0;
+    for (_, bytes, path) in seeds.iter().rev() {
+        kept_bytes += bytes;
+        if kept_bytes > most_bytes {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -134,7 +152,7 @@ mod tests {
     fn a_seed_with_any_byte_changed_is_not_used() {
         let cache = tempfile::tempdir().unwrap();
         let path = cache.path().join("seed");
-        write(&path, b"a\ndump".to_vec()).unwrap();
+        write(cache.path(), [(&*path, &b"a\ndump"[..])].into_iter()).unwrap();
         assert_eq!(read(&path).unwrap(), b"a\ndump");
 
         let whole = fs::read(&path).unwrap();
@@ -149,13 +167,14 @@ mod tests {
     #[test]
     fn the_seed_that_was_used_longest_ago_makes_room() {
         let cache = tempfile::tempdir().unwrap();
-        for age in 1..=MOST_KEPT as u64 {
-            let file = File::create(cache.path().join(age.to_string())).unwrap();
+        for age in 1..=3 {
+            let mut file = File::create(cache.path().join(age.to_string())).unwrap();
+            file.write_all(b"four").unwrap();
             let used = SystemTime::now() - Duration::from_mins(age);
             file.set_modified(used).unwrap();
         }
-        write(&cache.path().join("new"), Vec::new()).unwrap();
-        assert!(!cache.path().join(MOST_KEPT.to_string()).exists());
-        assert_eq!(fs::read_dir(cache.path()).unwrap().count(), MOST_KEPT);
+        remove_least_used(cache.path(), 8).unwrap();
+        let kept = ["1", "2", "3"].map(|name| cache.path().join(name).exists());
+        assert_eq!(kept, [true, true, false]);
     }
 }

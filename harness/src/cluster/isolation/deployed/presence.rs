@@ -70,7 +70,10 @@ async fn is_silently_absent(api: &Api, hook: &Hook) -> Result<bool, client::Erro
         return Ok(true);
     }
     let service: Service = reply.read()?;
-    if service.spec.is_some_and(|spec| spec.external_name.is_some()) {
+    if service
+        .spec
+        .is_some_and(|spec| spec.external_name.is_some())
+    {
         return Ok(false);
     }
     let path = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");

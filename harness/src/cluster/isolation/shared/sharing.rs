@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{departure::Departure, run_id::{MADE_LABEL, RunId}};
+use super::{
+    departure::Departure,
+    run_id::{MADE_LABEL, RunId},
+};
 use crate::{
     cluster::{
         client::{Api, Reply, Request},
