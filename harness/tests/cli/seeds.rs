@@ -40,7 +40,7 @@ fn found_at_start(project: &Project) -> BTreeMap<String, Value> {
             });
         // A Lease belongs to one server process, and an Event tells of a race inside one. The
         // harness writes its markers while the webhook starts.
-        if kind == "Lease" || kind == "Event" || name == "admitkit" {
+        if kind == "Lease" || kind == "Event" || name.starts_with("admitkit") {
             continue;
         }
         let title = format!("{kind}/{namespace}/{name}");

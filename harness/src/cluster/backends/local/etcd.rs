@@ -229,8 +229,11 @@ impl Etcd {
         loop {
             match self.call("txn", transaction.clone()).await {
                 Ok(Transaction { succeeded }) => return Ok(succeeded),
-                // etcd is not listening yet.
-                Err(error) if error.is_connect() && poll.again().await => {}
+                Err(error) if may_have_no_verdict(&error) => {
+                    if !poll.again().await {
+                        return Err(Error::backend(error));
+                    }
+                }
                 Err(error) => {
                     tracing::warn!(?error, "etcd refused the seed");
                     return Ok(false);
@@ -241,6 +244,14 @@ impl Etcd {
             }
         }
     }
+}
+
+/// etcd may not be listening yet. Or it has timed the request out, as it does after 5 s on a stalled
+/// machine, and may still apply it. Writing the same keys again does no harm.
+fn may_have_no_verdict(error: &reqwest::Error) -> bool {
+    error.is_connect()
+        || error.is_timeout()
+        || error.status() == Some(http::StatusCode::SERVICE_UNAVAILABLE)
 }
 
 fn is_dumped(key: &str, groups_left_out: &[&str]) -> bool {
