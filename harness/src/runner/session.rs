@@ -182,7 +182,10 @@ impl Session {
         let mut record = finished.record;
         self.redactor.learn(&record);
         lock(&self.environment.log_redactor).learn_secrets_in(&record);
-        for (made, _) in contents::in_namespace(&self.environment, &self.namespace).await? {
+        for (made, object) in contents::in_namespace(&self.environment, &self.namespace).await? {
+            // A Secret's value may stand among the command's words, or in what it printed.
+            self.redactor.learn_secrets(&object, &made.resource.kind);
+            lock(&self.environment.log_redactor).learn_secrets(&object, &made.resource.kind);
             self.journal.note_made(&made);
         }
         if let Some(failure) = finished.failure {

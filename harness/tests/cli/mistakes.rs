@@ -142,7 +142,7 @@ fn input_past_a_limit_is_refused() {
         .write("deploy/bomb.yaml", &alias_bomb(12))
         .write(
             "deploy/bombs.yaml",
-            &format!("---\n{}", alias_bomb(4)).repeat(50),
+            &format!("---\n{}", alias_bomb(4)).repeat(25),
         )
         .write("deploy/deep.yaml", &deep);
     let large = fs::File::create(project.path("deploy/large.yaml")).unwrap();

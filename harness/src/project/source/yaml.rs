@@ -81,7 +81,7 @@ fn parse_section(section: &Arc<Section>, dialect: Dialect) -> Result<Vec<Documen
     }
     let value = serde_saphyr::with_deserializer_from_str_with_options(
         section.text(),
-        options(dialect),
+        options(dialect, section.bytes.len()),
         |deserializer| dialect.deserialize(deserializer),
     );
     Ok(vec![Document {
@@ -113,7 +113,14 @@ fn json_stream(section: &Section) -> serde_json::Result<Vec<Document>> {
     Ok(documents)
 }
 
-fn options(dialect: Dialect) -> Options {
+/// The most nodes that a text of this length may come to, once its aliases are expanded.
+fn node_allowance(bytes: usize) -> usize {
+    bytes * ALIAS_NODES_PER_BYTE + ALIAS_ALLOWANCE
+}
+
+fn options(dialect: Dialect, bytes: usize) -> Options {
+    // The parser stops a bomb while it expands. A map or list is two events, and the rest one.
+    let alias_events = 2 * node_allowance(bytes).min(MOST_NODES);
     serde_saphyr::options! {
         legacy_octal_numbers: true,
         with_snippet: false,
@@ -126,6 +133,10 @@ fn options(dialect: Dialect) -> Options {
             max_depth: DEEPEST,
             max_nodes: MOST_NODES,
             max_events: 2 * MOST_NODES,
+            max_recorded_anchor_events: alias_events,
+        },
+        alias_limits: serde_saphyr::alias_limits! {
+            max_total_replayed_events: alias_events,
         },
     }
 }
@@ -144,7 +155,12 @@ fn syntax_problem(section: &Arc<Section>, error: &Error) -> Problem {
             breach: BudgetBreach::Depth { .. },
             ..
         } => format!("it nests more than {DEEPEST} levels deep"),
-        Error::AliasReplayLimitExceeded { .. } => TOO_MANY_ALIASES.to_owned(),
+        Error::Budget {
+            breach:
+                BudgetBreach::RecordedAnchorEvents { .. } | BudgetBreach::RecordedAnchorBytes { .. },
+            ..
+        }
+        | Error::AliasReplayLimitExceeded { .. } => TOO_MANY_ALIASES.to_owned(),
         // The parser counts lines from the start of the section, so its own count is left out.
         _ => UserMessageFormatter.format_message(error).into_owned(),
     };
@@ -185,7 +201,7 @@ impl Size {
     fn excess(&self, source: &Source) -> Option<Problem> {
         let nodes = self.nodes.load(Ordering::Relaxed);
         let maps = self.maps.load(Ordering::Relaxed);
-        if nodes > source.text.len() * ALIAS_NODES_PER_BYTE + ALIAS_ALLOWANCE {
+        if nodes > node_allowance(source.text.len()) {
             return Some(Place::named(&source.name).problem(TOO_MANY_ALIASES));
         }
         if nodes * size_of::<Value>() + maps * MAP_BYTES > MOST_MEMORY {

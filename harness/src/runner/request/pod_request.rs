@@ -80,11 +80,14 @@ pub fn connection(action: &Action, path: String) -> Request {
 }
 
 /// Turns the error with which an admitted connection ends into the success that it is to us.
-pub fn count_as_allowed_if_admitted(reply: &mut Reply) {
+pub fn count_as_allowed_if_admitted(reply: &mut Reply, pod: &str) {
     let message = reply.body.text("/message");
     // A hook's or a policy's refusal could quote any words, but always says this too.
     let is_admission = message.contains("denied") || message.contains("failed calling webhook");
-    let lacks_node = reply.code == 404 && reply.body.text("/details/kind") == "nodes";
+    // The API server calls a missing node a missing Pod, but gives the node's name.
+    let missing = &reply.body["details"];
+    let is_pod_or_node = missing["kind"] == "pods" || missing["kind"] == "nodes";
+    let lacks_node = reply.code == 404 && is_pod_or_node && missing["name"] != pod;
     let has_ended = ADMITTED_ENDINGS
         .iter()
         .any(|ending| message.contains(ending));

@@ -99,7 +99,7 @@ impl Exchange<'_> {
         upkeep::check_answer(environment, reply.message(), &calls).await?;
         upkeep::unroute(environment, &mut reply.body);
         if action.verb == Verb::Connect {
-            request::pod_request::count_as_allowed_if_admitted(&mut reply);
+            request::pod_request::count_as_allowed_if_admitted(&mut reply, &self.located.name);
         }
         let mut decisions = Box::pin(inquiry.conclude(forecast, &mut reply, &calls)).await?;
         let witnesses: Vec<_> = sightings.iter().map(|one| one.name.as_str()).collect();
