@@ -111,7 +111,11 @@ impl<'a> KnownNames<'a> {
             return Ok(());
         };
         let (group, kind) = (object.group(), object.kind());
-        if !manifests.defines_group(group) || manifests.crd(group, kind).is_some() {
+        // A CRD that lacks its group is refused later, and must not claim the core kinds here.
+        if group.is_empty()
+            || !manifests.defines_group(group)
+            || manifests.crd(group, kind).is_some()
+        {
             return Ok(());
         }
         let crds = manifests.crds.iter().filter(|crd| crd.group == group);

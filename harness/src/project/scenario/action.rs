@@ -31,6 +31,8 @@ pub(crate) struct Action {
     /// No hook or policy sees the request.
     pub bypass: bool,
     pub field_validation: FieldValidation,
+    /// Its object comes from a cluster and not from a scenario, so its braces are only text.
+    pub is_verbatim: bool,
 }
 
 /// What a step does, by the key that it is written with.

@@ -255,6 +255,7 @@ pub fn template(written: WrittenStep, verb: Verb, expect: Expect, place: Place) 
         fault: written.fault,
         bypass: written.bypass,
         field_validation: written.field_validation.unwrap_or_default(),
+        is_verbatim: false,
     };
     Step {
         name: written.name,

@@ -51,6 +51,9 @@ impl Bindings {
     /// The action as it is sent.
     pub fn fill_action(&self, action: &Action) -> Result<Action, StepError> {
         let mut action = action.clone();
+        if action.is_verbatim {
+            return Ok(action);
+        }
         let mut filler = Filler::new(self);
         match &mut action.subject {
             Subject::Object(object) => filler.value(object),
@@ -215,6 +218,20 @@ mod tests {
             };
             assert!(mistake.ends_with(expected), "{mistake}");
         }
+    }
+
+    #[test]
+    fn a_real_objects_braces_are_text() {
+        let object = json!({"data": {"a": "{namespace} {step:b/c} {{case:d}}"}});
+        let action = Action {
+            subject: Subject::Object(object.clone()),
+            is_verbatim: true,
+            ..Action::default()
+        };
+        assert_eq!(
+            bindings().fill_action(&action).unwrap().object(),
+            Some(&object)
+        );
     }
 
     #[test]
