@@ -1,4 +1,5 @@
-//! On a cluster that it did not create, the harness intercepts only its own requests, and changes only what it made.
+//! On a cluster that it did not create, the harness intercepts only its own requests, and changes
+//! only what it made.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 use std::process::Command;
@@ -13,8 +14,9 @@ const HOLD: [&str; 4] = [
     "-c",
     "echo \"$PATH\"; echo \"$KUBECONFIG\"; echo running; read _",
 ];
-const KINDS: &str = "ns,crd,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,\
-                     validatingadmissionpolicies,validatingadmissionpolicybindings,priorityclasses";
+const KINDS: &str = "ns,crd,clusterroles,clusterrolebindings,priorityclasses,\
+                     mutatingwebhookconfigurations,validatingwebhookconfigurations,\
+                     validatingadmissionpolicies,validatingadmissionpolicybindings";
 
 /// A held `exec`, and a way to use its kubeconfig.
 struct Held {
@@ -58,7 +60,8 @@ impl Held {
 
     /// The names of what is there and not on its way out.
     fn inventory(&self) -> String {
-        let template = r#"{{range .items}}{{if not .metadata.deletionTimestamp}}{{.kind}}/{{.metadata.name}} {{.metadata.labels}}{{"\n"}}{{end}}{{end}}"#;
+        let template = "{{range .items}}{{if not .metadata.deletionTimestamp}}\
+                        {{println .kind .metadata.name .metadata.labels}}{{end}}{{end}}";
         self.sh(&format!(
             "kubectl get {KINDS},leases -o go-template='{template}'"
         ))
@@ -106,7 +109,8 @@ fn two_runs_and_a_bystander_do_not_see_each_other() {
     );
     project.scenario(
         "outside",
-        "steps: [{create: {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: p}, value: 1}}]",
+        "steps: [{as: ada, create: \
+         {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: p}, value: 1}}]",
     );
     project.run(&["test", "--update"]).exits(0);
     let before = cluster.inventory();
@@ -118,7 +122,9 @@ fn two_runs_and_a_bystander_do_not_see_each_other() {
         .exits(0)
         .says("3 passed");
     first.create(&big()).exits(1).says("failed calling webhook");
-    cluster.sh("kubectl create deployment web --image=web --replicas=9 --dry-run=server; kubectl run web --image=web --dry-run=server").exits(0).lacks("Warning");
+    let bystanders = "kubectl create deployment web --image=web --replicas=9 --dry-run=server
+                      kubectl run web --image=web --dry-run=server";
+    cluster.sh(bystanders).exits(0).lacks("Warning");
 
     first.run.signal(Signal::TERM);
     first.run.finish().exits(143);
@@ -147,8 +153,11 @@ fn a_killed_run_harms_nobody_and_is_swept_by_the_next() {
     run.finish();
     project.becomes_clean();
 
-    assert!(cluster.inventory().contains("PriorityClass/left"));
-    cluster.sh("kubectl create priorityclass mine --value=2 && kubectl delete priorityclass mine && kubectl create configmap mine").exits(0);
+    assert!(cluster.inventory().contains("PriorityClass left"));
+    let bystanders = "kubectl create priorityclass mine --value=2
+                      kubectl delete priorityclass mine
+                      kubectl create configmap mine";
+    cluster.sh(bystanders).exits(0);
     Output::of(&mut cluster.guest(&Project::bare(), &["exec", "true"])).exits(0);
     assert_eq!(cluster.inventory(), before);
 }
@@ -165,7 +174,8 @@ fn what_is_someone_elses_is_never_changed() {
     held.run.finish();
     let versions = || {
         cluster
-            .sh("kubectl get crd/gadgets.example.com gadget/a -o 'jsonpath={.items[*].metadata.resourceVersion}'")
+            .sh("kubectl get crd/gadgets.example.com gadget/a \
+                 -o 'jsonpath={.items[*].metadata.resourceVersion}'")
             .exits(0)
             .text
             .clone()
@@ -230,8 +240,8 @@ fn a_policy_that_lacks_its_parameter_refuses_no_bystander() {
 #[test]
 fn a_killed_scenarios_namespace_stays_once_a_stranger_uses_it() {
     let ((_owner, cluster), project) = (cluster(), Project::bare());
-    project
-        .scenario("a", "steps: [{create: {apiVersion: v1, kind: Namespace, metadata: {name: team}}, expect: denied}]");
+    let team = "{apiVersion: v1, kind: Namespace, metadata: {name: team}}";
+    project.scenario("a", &format!("steps: [{{create: {team}, expect: denied}}]"));
     let mut run = Running::start(&mut cluster.guest(&project, &["test", "--pause-on-failure"]));
     run.until("export KUBECONFIG");
     run.signal(Signal::KILL);

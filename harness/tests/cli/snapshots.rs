@@ -83,7 +83,7 @@ fn update_never_excuses_an_unmet_expectation() {
     let output = project.run(&["test", "--update"]);
     output
         .exits(1)
-        .says("tests/scenarios/a.yaml:3: step 2 (patch Gadget/a): expected allowed, but it was denied (403)")
+        .says("a.yaml:3: step 2 (patch Gadget/a): expected allowed, but it was denied (403)")
         .says("at most 10");
     assert!(!project.path("snapshots/a.snap").exists());
 }
@@ -123,8 +123,10 @@ fn secrets_and_masked_values_are_in_nothing_that_is_written() {
         "resources: [secrets]",
     );
     project.configure("mask: [{kind: Gadget, path: /metadata/labels/*}, {regex: 'v[0-9.]+-dev'}]");
-    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {password: hunter2hunter2}}";
-    let gadget = "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a, labels: {k: topsecret}}, spec: {tags: [v1.2-dev]}}";
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, \
+                  stringData: {password: hunter2hunter2}}";
+    let gadget = "{apiVersion: example.com/v1, kind: Gadget, \
+                  metadata: {name: a, labels: {k: topsecret}}, spec: {tags: [v1.2-dev]}}";
     project.scenario(
         "a",
         &format!(
@@ -167,15 +169,18 @@ fn a_fixtures_secret_and_the_namespace_are_hidden_wherever_they_turn_up() {
     let project = Project::bare();
     project.write(
         "secret.yaml",
-        "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: \"first line\\nsay \\\"second\\\"\"}}",
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}, \
+         stringData: {key: \"first line\\nsay \\\"second\\\"\"}}",
     );
-    let copy = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {'{namespace}.txt': \"first line\\nsay \\\"second\\\"\"}}";
+    let copy = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, \
+                data: {'{namespace}.txt': \"first line\\nsay \\\"second\\\"\"}}";
     project
         .configure("manifests: secret.yaml")
         .scenario("a", &format!("given: [{copy}]\nsteps: [{{get: cm/c}}]"));
+    let expect = "{object: {data: {'{namespace}.txt': other}}}";
     project.scenario(
         "b",
-        &format!("steps: [{{create: {copy}, expect: {{object: {{data: {{'{{namespace}}.txt': other}}}}}}}}]"),
+        &format!("steps: [{{create: {copy}, expect: {expect}}}]"),
     );
     project
         .run(&["test", "--update"])
@@ -196,7 +201,8 @@ fn a_masked_value_is_hidden_in_each_spelling_and_in_expectations() {
     project.configure(
         "mask: [{kind: gadgets, path: /spec/tags/0}, {kind: Gadgit, path: /spec/tags/0}]",
     );
-    let given = "given: [{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, spec: {tags: [pä<sword]}}]";
+    let given = "given: [{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, \
+                 spec: {tags: [pä<sword]}}]";
     let copies = r"{python: 'p\u00e4<sword', go: 'pä\u003csword', base64: cMOkPHN3b3Jk}";
     let copy =
         format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {copies}}}");

@@ -10,6 +10,7 @@ pub fn router() -> Router {
 async fn validate(Json(review): Json<Value>) -> Json<Value> {
     let request = &review["request"];
     let allowed = request["object"]["metadata"]["labels"]["forbidden"].is_null();
-    let response = json!({"uid": request["uid"], "allowed": allowed, "status": {"code": 403, "message": "forbidden label"}});
+    let status = json!({"code": 403, "message": "forbidden label"});
+    let response = json!({"uid": request["uid"], "allowed": allowed, "status": status});
     Json(json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}))
 }

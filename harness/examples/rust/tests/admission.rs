@@ -3,7 +3,8 @@ use serde_json::{Value, json};
 use widget_webhook::router;
 
 fn widget(label: &str) -> Value {
-    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a", "labels": {label: "yes"}}})
+    let metadata = json!({"name": "a", "labels": {label: "yes"}});
+    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata})
 }
 
 #[tokio::test]
