@@ -133,8 +133,6 @@ pub(crate) struct Environment {
     pub redactor: Redactor,
     /// A redactor that knows every scenario's secrets too, since all share the servers' logs.
     pub log_redactor: Arc<Mutex<Redactor>>,
-    /// A random word that is part of each scenario's namespace.
-    pub id: String,
     /// The titles of the manifests whose groups the cluster does not serve.
     pub left_out: Mutex<Vec<String>>,
     /// Each scenario holds this for reading, and one that runs alone holds it for writing.

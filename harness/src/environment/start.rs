@@ -29,7 +29,7 @@ use crate::{
     host::{
         pki::{self, Authority},
         process::Scratch,
-        runtime::{Task, lock, random_word},
+        runtime::{Task, lock},
     },
     k8s::object::Fields,
     project::Project,
@@ -121,7 +121,6 @@ async fn launch(
         ledger: Arc::default(),
         catching_up: tokio::sync::Mutex::default(),
         profile: tokio::sync::RwLock::default(),
-        id: random_word(6),
         left_out: Mutex::default(),
         gate: tokio::sync::RwLock::default(),
         leftovers: Mutex::default(),

@@ -133,7 +133,7 @@ impl Undo {
             let current = api.find(&self.path()).await?;
             match self.write_over(api, previous, current).await? {
                 Written::Refused(reply) if reply.code == 409 && attempts < MOST_WRITES => {
-                    attempts += 1
+                    attempts += 1;
                 }
                 written => return Ok(written),
             }

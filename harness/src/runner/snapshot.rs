@@ -297,6 +297,25 @@ impl Snapshots {
         orphans
     }
 
+    /// Names the sections of the tables' snapshots whose rows are gone.
+    pub fn lost_rows(&self, scenarios: &[Scenario]) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for scenario in scenarios {
+            let Some(row) = scenario.row.as_ref().filter(|row| row.index == 0) else {
+                continue;
+            };
+            // A file that cannot be read has failed its rows already.
+            let sections = self.read(scenario).unwrap_or_default();
+            for name in sections.without_row(row) {
+                let path = shown(&self.layout.path(scenario));
+                warnings.push(format!(
+                    "{path} has `{name}`, which is no row; --update drops it"
+                ));
+            }
+        }
+        warnings
+    }
+
     /// Removes a snapshot, and any change to it that awaits review.
     pub fn remove(path: &Path) -> io::Result<()> {
         file::remove(&pending(path))?;

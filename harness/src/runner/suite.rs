@@ -356,7 +356,7 @@ impl Suite {
 
     /// Names each snapshot whose scenario is gone, and deletes it if the options say so.
     fn orphans(&self, all: &[Scenario]) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = self.snapshots.lost_rows(all);
         for path in self.snapshots.orphans(all) {
             let fate = if self.options.prune {
                 match Snapshots::remove(&path) {

@@ -52,12 +52,14 @@ impl StepLogs {
 
     /// What each server has printed since, redacted. `namespace` is the scenario's.
     pub fn excerpts(&self, environment: &Environment, namespace: &str) -> Vec<String> {
-        // Each scenario's namespace has the run's id, so those beside this one can be left out.
-        let is_anothers = |line: &&str| line.contains(&environment.id) && !line.contains(namespace);
         let mut excerpts = Vec::new();
         for (server, mark) in environment.webhooks.iter().zip(&self.0) {
             for (name, log) in server.log_since(mark) {
-                let lines: Vec<_> = log.lines().filter(|line| !is_anothers(line)).collect();
+                let mut lines: Vec<_> = log.lines().collect();
+                // Lines that name another scenario's namespace are about that one's requests.
+                lines.retain(|line| {
+                    line.contains(namespace) || !super::namespace::is_named_in(line)
+                });
                 let last = &lines[lines.len().saturating_sub(MOST_LOG_LINES)..];
                 if !last.is_empty() {
                     let quoted = last.join("\n  | ");

@@ -1,8 +1,8 @@
 //! A snapshot's text, split by scenario: a table has a section for each row.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::project::scenario::Scenario;
+use crate::project::scenario::{Row, Scenario};
 
 /// Starts the line that names a row. No line of a transcript starts with it.
 const MARK: &str = "## ";
@@ -38,6 +38,15 @@ impl Sections {
             }
         }
         sections.join("\n\n")
+    }
+
+    /// The headings that belong to no row of the scenario's table, sorted.
+    pub fn without_row(&self, row: &Row) -> Vec<&str> {
+        let rows: HashSet<_> = row.names.iter().map(|name| one_line(name)).collect();
+        let headings = self.0.keys().filter(|heading| !rows.contains(*heading));
+        let mut headings: Vec<_> = headings.map(String::as_str).collect();
+        headings.sort_unstable();
+        headings
     }
 
     pub fn get(&self, scenario: &Scenario) -> Option<&String> {

@@ -192,6 +192,11 @@ fn a_table_keeps_its_order_and_the_rows_that_did_not_run() {
         accept(&config, row, transcript).unwrap();
     }
     let table = rows(&config, &["one", "two\n## one"]);
+    let lost = Snapshots::new(&config, Mode::Ci).lost_rows(&table);
+    assert!(
+        matches!(&lost[..], [only] if only.contains("has `gone`")),
+        "{lost:?}"
+    );
     accept(&config, &table[1], "changed").unwrap();
 
     let text = fs::read_to_string(project.path().join("snapshots/table.snap")).unwrap();
