@@ -163,14 +163,22 @@ impl Project {
     }
 
     pub fn scenarios(&self, problems: &mut Problems) -> Vec<Scenario> {
-        let are_names_known = problems.is_empty() && !self.config.is_deployed();
+        let are_names_known = problems.is_empty();
         let scenarios = scenario::load(&self.config, problems);
         if are_names_known {
-            let known = KnownNames::of(self);
-            for scenario in &scenarios {
-                known.check(scenario, problems);
-            }
+            self.check_names(&scenarios, problems);
         }
         scenarios
+    }
+
+    /// Finds the hooks, policies and custom kinds that scenarios name and the manifests lack.
+    pub fn check_names(&self, scenarios: &[Scenario], problems: &mut Problems) {
+        if self.config.is_deployed() {
+            return;
+        }
+        let known = KnownNames::of(self);
+        for scenario in scenarios {
+            known.check(scenario, problems);
+        }
     }
 }

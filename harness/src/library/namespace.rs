@@ -12,7 +12,10 @@ use tokio::sync;
 use super::{Request, sharing::Lease};
 use crate::{
     Result,
-    environment::Error,
+    environment::{
+        Environment, Error,
+        profiles::{self, ProfileTurn},
+    },
     host::runtime::{self, lock},
     k8s::object::strip_server_metadata,
     project::{
@@ -32,6 +35,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Namespace {
     name: String,
+    /// The profile that the servers run with for its requests.
+    profile: Option<String>,
     pub(super) session: Arc<sync::Mutex<Session>>,
     /// Knows what the session's own does. Steps share it, since they cannot wait for the session.
     pub(super) redactor: Arc<Mutex<Redactor>>,
@@ -45,9 +50,14 @@ pub(super) fn place() -> Place {
 }
 
 impl Namespace {
-    pub(super) fn new(session: Session, lease: Option<Arc<Lease>>) -> Self {
+    pub(super) fn new(
+        session: Session,
+        profile: Option<String>,
+        lease: Option<Arc<Lease>>,
+    ) -> Self {
         let namespace = Self {
             name: session.namespace.clone(),
+            profile,
             redactor: Arc::new(Mutex::new(session.redactor.clone())),
             session: Arc::new(sync::Mutex::new(session)),
             lease,
@@ -153,8 +163,10 @@ impl Namespace {
 
     async fn play_text(&self, text: String) -> Result<String, Error> {
         let mut session = self.session.lock().await;
-        let scenario = scenario::inline::steps(&session.environment.project.config, text)?;
-        self.take_turn(Company::of(&session.environment, &scenario))
+        let environment = session.environment.clone();
+        let scenario = scenario::inline::steps(&environment.project.config, text)?;
+        let _turn = self
+            .take_turn(&environment, Company::of(&environment, &scenario))
             .await?;
         let run = runner::play(&mut session, &scenario).await?;
         lock(&self.redactor).clone_from(&session.redactor);
@@ -164,12 +176,16 @@ impl Namespace {
         }
     }
 
-    /// Waits until the test has the company that its next request needs.
-    pub(super) async fn take_turn(&self, company: Company) -> Result<(), Error> {
-        match &self.lease {
-            Some(lease) => lease.take_turn(company).await,
-            None => Ok(()),
+    /// Waits until the test has the company and the profile that its next request needs.
+    pub(super) async fn take_turn<'a>(
+        &self,
+        environment: &'a Environment,
+        company: Company,
+    ) -> Result<ProfileTurn<'a>, Error> {
+        if let Some(lease) = &self.lease {
+            lease.take_turn(company).await?;
         }
+        profiles::enter(environment, self.profile.as_deref()).await
     }
 
     fn request(&self, action: Action) -> Request {

@@ -1,13 +1,18 @@
 //! Describes a test's namespace, and makes it.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 
-use super::{Environment, Namespace};
+use super::{Environment, Namespace, sharing::Lease};
 use crate::{
     Result,
-    environment::{Error, account::Account},
+    environment::{Error, account::Account, profiles},
     host::runtime,
-    project::{scenario::Scenario, source::Place},
+    project::{
+        scenario::Scenario,
+        source::{Place, Problems},
+    },
     runner::{Session, schedule::Company},
 };
 
@@ -61,6 +66,48 @@ impl NamespaceBuilder {
         self.scenario.serial = true;
         self
     }
+
+    /// Has the servers run with one of the config's `profiles` for this namespace's requests.
+    ///
+    /// That restarts them, so on a shared environment the test is alone.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.scenario.profile = Some(name.into());
+        self.serial()
+    }
+
+    /// A slip in a name would have the test pass on the default profile, or on no policy at all.
+    fn check_names(&self) -> Result<(), Problems> {
+        let (project, mut problems) = (&self.environment.running.project, Problems::default());
+        let profiles = &project.config.profiles;
+        if let Some(name) = &self.scenario.profile
+            && !profiles.contains_key(name)
+        {
+            let problem = self
+                .scenario
+                .place
+                .problem(format!("the config has no profile `{name}`"));
+            problems.add(problem.suggest(name, profiles.keys()));
+        }
+        project.check_names(std::slice::from_ref(&self.scenario), &mut problems);
+        problems.or(())
+    }
+
+    async fn open(self, lease: Option<Arc<Lease>>) -> Result<Namespace, Error> {
+        self.check_names()?;
+        let (running, scenario) = (&self.environment.running, self.scenario);
+        if let Some(lease) = &lease {
+            lease.take_turn(Company::of(running, &scenario)).await?;
+        }
+        // The test may send requests with a client of its own, which the session does not see. So
+        // the profile and the account that Pods need are set up now.
+        let _profile = profiles::enter(running, scenario.profile.as_deref()).await?;
+        let opened = Session::open_for(running.clone(), &scenario).await;
+        let session = opened.map_err(|error| error.at(&scenario.place))?;
+        Account::default_in(&session.namespace)
+            .ensure(running.api())
+            .await?;
+        Ok(Namespace::new(session, scenario.profile, lease))
+    }
 }
 
 impl IntoFuture for NamespaceBuilder {
@@ -70,19 +117,6 @@ impl IntoFuture for NamespaceBuilder {
     fn into_future(self) -> Self::IntoFuture {
         // The test is known by its runtime, so this cannot wait until we are on ours.
         let lease = self.environment.lease();
-        let (running, scenario) = (self.environment.running, self.scenario);
-        let open = async move {
-            if let Some(lease) = &lease {
-                lease.take_turn(Company::of(&running, &scenario)).await?;
-            }
-            let opened = Session::open_for(running.clone(), &scenario).await;
-            let session = opened.map_err(|error| error.at(&scenario.place))?;
-            // The test may create Pods with a client of its own, which the session does not see.
-            Account::default_in(&session.namespace)
-                .ensure(running.api())
-                .await?;
-            Ok::<_, Error>(Namespace::new(session, lease))
-        };
-        Box::pin(async { Ok(runtime::run(open).await?) })
+        Box::pin(async { Ok(runtime::run(self.open(lease)).await?) })
     }
 }

@@ -235,7 +235,8 @@ impl Request {
     async fn send(self) -> Result<Step, Error> {
         let mut session = self.namespace.session.lock().await;
         let mut steps = self.steps(&session)?;
-        self.namespace.take_turn(self.company(&session)).await?;
+        let (environment, company) = (session.environment.clone(), self.company(&session));
+        let _turn = self.namespace.take_turn(&environment, company).await?;
 
         let last = steps.pop().unwrap_or_default();
         for step in steps {

@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use crate::{
-    environment::{self, Environment, Error},
+    environment::{self, Environment, Error, profiles},
     host::{
         causes::causes,
         runtime::{RUNTIME, lock},
@@ -161,7 +161,8 @@ async fn clean_up(
     }
     if matches!(turn, Turn::Alone(_)) {
         environment.isolation.end_turn().await?;
-        // The test may have killed a replica.
+        // The test may have changed the profile, or killed a replica.
+        drop(profiles::enter(environment, None).await?);
         environment.revive().await?;
     }
     result

@@ -12,7 +12,7 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use super::Builder;
 use crate::{
     Error,
-    environment::{self, Environment},
+    environment::{self, Environment, upkeep},
     host::runtime::{RUNTIME, lock},
     project::{
         config::Config,
@@ -26,47 +26,51 @@ use crate::{
     },
 };
 
-/// The exit code for mistakes in the input, which is also the CLI's.
+// These exit codes are also the CLI's.
 const BAD_INPUT: u8 = 2;
+const NO_ENVIRONMENT: u8 = 3;
 
 /// Runs the scenarios of a builder's project as the tests of this process.
 pub(super) fn run(builder: Builder) -> ExitCode {
     let arguments = Arguments::from_args();
     let (config, scenarios) = match load(&builder) {
         Ok(loaded) => loaded,
-        Err(problems) => return complain(&problems),
+        Err(problems) => return complain(&problems.into()),
     };
     let suite = Arc::new(LazySuite {
         builder: Mutex::new(Some(builder)),
         options: options(&arguments),
+        scenarios,
         started: OnceLock::new(),
     });
-    let trials = scenarios.iter().cloned().map(|scenario| {
+    let mut trials = Vec::new();
+    for (index, scenario) in suite.scenarios.iter().enumerate() {
         let suite = suite.clone();
+        let trial = Trial::ignorable_test(&scenario.id, move || suite.test(index));
         // Nextest knows a test to be ignored only if the listing says so.
-        let is_skipped = skip_reason(&config, &scenario).is_some();
-        Trial::ignorable_test(scenario.id.clone(), move || suite.test(&scenario))
-            .with_ignored_flag(is_skipped)
-    });
-    let conclusion = libtest_mimic::run(&arguments, trials.collect());
-    if let Some(Ok((_, suite))) = suite.started.get() {
-        match suite.finish(&scenarios) {
-            // Nextest runs each test in a process of its own, and each would repeat them.
-            Ok(_) if arguments.exact => {}
-            Ok(end) => {
-                for warning in end.warnings {
-                    eprintln!("warning: {warning}");
-                }
+        trials.push(trial.with_ignored_flag(skip_reason(&config, scenario).is_some()));
+    }
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    match suite.finish() {
+        Err(error) => return complain(&error),
+        // Nextest runs each test in a process of its own, and each would repeat the warnings.
+        Ok(_) if arguments.exact => {}
+        Ok(warnings) => {
+            for warning in warnings {
+                eprintln!("warning: {warning}");
             }
-            Err(problems) => return complain(&problems),
         }
     }
     conclusion.exit_code()
 }
 
-fn complain(problems: &Problems) -> ExitCode {
-    eprintln!("{problems}");
-    ExitCode::from(BAD_INPUT)
+fn complain(error: &Error) -> ExitCode {
+    eprintln!("error: {error}");
+    ExitCode::from(if error.is_input() {
+        BAD_INPUT
+    } else {
+        NO_ENVIRONMENT
+    })
 }
 
 /// Reads the scenarios alone, since the manifests may take a command, and a listing needs none.
@@ -97,6 +101,7 @@ fn options(arguments: &Arguments) -> Options {
 struct LazySuite {
     builder: Mutex<Option<Builder>>,
     options: Options,
+    scenarios: Vec<Scenario>,
     started: OnceLock<Result<(Arc<Environment>, Suite), Error>>,
 }
 
@@ -104,10 +109,27 @@ impl LazySuite {
     fn start(&self) -> Result<(Arc<Environment>, Suite), Error> {
         let builder = lock(&self.builder).take().expect("a suite starts once");
         let environment = RUNTIME.block_on(builder.launch())?;
+        let mut problems = Problems::default();
+        environment
+            .project
+            .check_names(&self.scenarios, &mut problems);
+        problems.or(())?;
         Ok((environment.clone(), Suite::new(environment, self.options)))
     }
 
-    fn test(&self, scenario: &Scenario) -> Result<Completion, Failed> {
+    /// Does what follows the last test, and gives the run's warnings.
+    fn finish(&self) -> Result<Vec<String>, Error> {
+        // If the start has failed, each test has said so.
+        let Some(Ok((environment, suite))) = self.started.get() else {
+            return Ok(Vec::new());
+        };
+        let end = suite.finish(&self.scenarios)?;
+        RUNTIME.block_on(environment.guarded(upkeep::verify_hooks(environment)))?;
+        Ok(end.warnings)
+    }
+
+    fn test(&self, index: usize) -> Result<Completion, Failed> {
+        let scenario = &self.scenarios[index];
         let (environment, suite) = self.started.get_or_init(|| self.start()).as_ref()?;
         let keeper = Keeper::default();
         let check = environment.guarded(suite.check(scenario, &keeper));

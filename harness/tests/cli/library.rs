@@ -6,6 +6,8 @@ use admitkit::{Environment, Fault, FieldValidation, Outcome};
 use axum::{Json, Router, routing::post};
 use serde_json::{Value, json};
 
+use crate::project::EXAMPLES;
+
 const HOOK: &str = "echo.example.com";
 
 /// A registration for ConfigMaps and Pods, as a command prints it.
@@ -34,11 +36,12 @@ fn manifests() -> [String; 2] {
 /// Warns with who asked, and denies whatever has the word "forbidden" in it.
 async fn admit(Json(review): Json<Value>) -> Json<Value> {
     let (request, user) = (&review["request"], &review["request"]["userInfo"]);
+    let (name, uid, team) = (&user["username"], &user["uid"], &user["extra"]["team"]);
     let response = json!({
         "uid": request["uid"],
         "allowed": !request["object"].to_string().contains("forbidden"),
         "status": {"code": 403, "message": "that is forbidden"},
-        "warnings": [format!("from {} {} {}", user["username"], user["uid"], user["extra"]["team"])],
+        "warnings": [format!("from {name} {uid} {team}")],
     });
     Json(json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}))
 }
@@ -219,6 +222,17 @@ async fn what_does_not_hold_is_an_error() -> admitkit::Result<()> {
         let error = request.await.unwrap_err().to_string();
         assert!(error.contains(text), "{error}");
     }
+
+    let mistyped = shared()
+        .await?
+        .namespace_with()
+        .profile("strict")
+        .policies(["limits"]);
+    let error = mistyped.await.unwrap_err().to_string();
+    assert!(
+        error.contains("no profile `strict`") && error.contains("`limits`"),
+        "{error}"
+    );
     Ok(())
 }
 
@@ -244,5 +258,37 @@ async fn manifest_commands_do_not_hold_up_other_environments() -> admitkit::Resu
     for start in starts {
         assert!(start.await.unwrap().unwrap_err().is_input());
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_namespace_has_its_own_profile_and_policies() -> admitkit::Result<()> {
+    let server = r#"echo "$MODE"; exec python3 -m http.server -b 127.0.0.1 "$0""#;
+    let environment = Environment::builder()
+        .manifests(format!("{EXAMPLES}/policy/policies/owner.yaml"))
+        .command(["sh", "-c", server, "{port}"])
+        .set("/webhooks/0/url", "http://127.0.0.1:{port}")
+        .env("MODE", "lenient")
+        .set("/profiles/strict/env/MODE", "strict")
+        .start()
+        .await?;
+    let plain = environment.namespace().await?;
+    let none: [&str; 0] = [];
+    let strict = environment
+        .namespace_with()
+        .profile("strict")
+        .policies(none)
+        .await?;
+    let deployment = format!("{EXAMPLES}/policy/tests/scenarios/deployment.yaml");
+    let unowned = json!({"file": deployment, "set": {"/metadata/labels": null}});
+    let steps = json!({"steps": [{"create": unowned}]});
+
+    let transcript = plain.play(&steps.to_string()).await?;
+    assert!(transcript.contains("policy "), "{transcript}");
+    assert!(environment.replicas()[0].log().starts_with("lenient"));
+
+    let transcript = strict.play(&steps.to_string()).await?;
+    assert!(!transcript.contains("policy "), "{transcript}");
+    assert!(environment.replicas()[0].log().starts_with("strict"));
     Ok(())
 }
