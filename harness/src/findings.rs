@@ -4,6 +4,7 @@
 //! They describe it as a `reproducer`, `shrink` that to a small scenario, and report a `finding`.
 
 pub(crate) mod audit;
+mod cause;
 mod edit;
 pub(crate) mod finding;
 pub(crate) mod fuzz;
@@ -12,6 +13,7 @@ mod installed;
 mod pods;
 mod portable;
 mod probe;
+pub(crate) mod replay;
 mod reproducer;
 mod second_pass;
 mod shrink;

@@ -12,6 +12,7 @@ mod exec;
 mod fuzz;
 mod init;
 mod reference;
+mod replay;
 mod schema;
 mod test;
 mod up;
@@ -43,6 +44,7 @@ commands! {
     Test => test,
     Audit => audit,
     Fuzz => fuzz,
+    Replay => replay,
     Exec => exec,
     Up => up,
     Down => down,

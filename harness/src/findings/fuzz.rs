@@ -1,379 +1,169 @@
-//! Sends generated objects through the hooks, as dry runs, and shrinks each distinct failure to a scenario.
+//! Sends generated objects through the hooks and policies as dry runs, and reports each failure.
 //!
-//! Cases come in batches. A batch has one kind, and the namespace and `given` of one scenario that uses the kind, so
-//! that hooks which look things up get past their first check. Each case's object follows from the seed alone.
+//! Cases come in batches. A `batch` has one `target` kind, and the namespace and `given` of one
+//! scenario that uses the kind, so that hooks which look things up get past their first check. Its
+//! `planner` makes each case from a valid object and a few edits, and learns from the answers which
+//! edits the API server refuses. A case can end in a `failure`, or in a `difference` from a rival
+//! project. The `sightings` group those by cause, and `reproduce` shrinks one of each group.
 
-mod generator;
+mod batch;
+mod bench;
+mod difference;
+mod experience;
+mod failure;
+mod moves;
+mod planner;
+mod reproduce;
+mod sightings;
+mod tally;
 mod target;
-mod values;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeSet, path::Path};
 
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
+use fastrand::Rng;
 
-use self::generator::Generator;
-pub(crate) use self::target::Target;
+use self::{
+    batch::{Batch, Ending},
+    experience::Experience,
+    sightings::Sightings,
+    target::Target,
+};
+pub(crate) use self::{bench::Projects, failure::NAMES, tally::Tally};
 use crate::{
-    environment::{Environment, Error},
-    findings::{
-        edit::generalised,
-        finding::{Explanation, Finding, Severity},
-        probe::unless_impossible as skip_if_invalid,
-        reproducer::Reproducer,
-        second_pass::{NOT_IDEMPOTENT, SecondChange, second_pass},
-        shrink::minimise,
-        steps::expecting,
-    },
-    runner::{self, Session},
-    scenario::{Action, Expect, Outcome, Scenario, Step, Subject, Verb},
-    transcript::{Call, Record, Verdict},
+    environment::Error,
+    project::{scenario::Scenario, source::Problem},
+    runner::event::{Case, Status},
 };
 
-const BATCH: usize = 500;
-/// Objects that a batch stores first, to update and delete.
-const STORED: usize = 8;
-const CONCURRENT_CASES: usize = 16;
-/// When a webhook dies, the calls beside the culprit break too, so several with one symptom are kept.
-const CANDIDATES_EACH: usize = 2 * CONCURRENT_CASES;
+/// The most cases that share one namespace.
+const BATCH_CASES: usize = 500;
 
-const BROKEN: Explanation = Explanation {
-    consequence: "A valid object makes the hook's call fail, so the request fails, or with \
-                  failurePolicy Ignore goes through unchecked.",
-    fix: "Handle this input, and answer with a verdict.",
-};
-const PROTOCOL: Explanation = Explanation {
-    consequence: "A valid object gets an answer that the API server cannot use, so the request \
-                  fails.",
-    fix: "Patch only paths that exist in this object, and answer as the protocol demands.",
-};
-const MADE_INVALID: Explanation = Explanation {
-    consequence: "The hook's change turns a valid object into one that the API server refuses, \
-                  with an error about fields that the user never wrote.",
-    fix: "Check what you copy, or refuse with your own message.",
-};
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
-    pub cases: usize,
-    pub allowed: usize,
-    pub changed: usize,
-    pub denied: usize,
-    pub invalid: usize,
-    pub failed: usize,
+/// One run of the fuzzer.
+pub(crate) struct Fuzzer<'a> {
+    projects: Projects<'a>,
+    targets: Vec<Target>,
+    random: Rng,
+    experience: Experience,
+    sightings: Sightings,
+    /// The scenarios whose `given` failed, by id, each with its failure.
+    unusable: Vec<(String, Problem)>,
+    total: Tally,
 }
 
-pub(crate) struct Fuzzer {
-    pub targets: Vec<Target>,
-    pub tallies: Vec<Tally>,
-    /// With the index of the target.
-    pub findings: Vec<(usize, Finding)>,
-    seed: u64,
-}
-
-/// What makes two failures the same: the kind of failure, the hook, and the cause.
-type Symptom = (&'static str, String, String);
-
-struct Failure {
-    symptom: Symptom,
-    explanation: Explanation,
-    step: Step,
-}
-
-impl Fuzzer {
-    pub fn new(targets: Vec<Target>, seed: u64) -> Self {
-        Self {
-            tallies: vec![Tally::default(); targets.len()],
-            targets,
-            findings: Vec::new(),
-            seed,
+impl<'a> Fuzzer<'a> {
+    /// Finds the kinds to fuzz. Equal seeds give equal cases, as long as the answers are equal.
+    pub async fn new(
+        projects: Projects<'a>,
+        scenarios: &[Scenario],
+        seed: u64,
+    ) -> Result<Self, Error> {
+        let targets = target::all(projects, scenarios).await?;
+        if targets.is_empty() {
+            let place = projects.own.project.config.place.at("manifests");
+            let message = "no hook, policy or CEL rule matches a kind that can be created";
+            return Err(Error::Input(place.problem(message).into()));
         }
-    }
-
-    pub fn total(&self) -> Tally {
-        self.tallies.iter().fold(Tally::default(), |a, b| Tally {
-            cases: a.cases + b.cases,
-            allowed: a.allowed + b.allowed,
-            changed: a.changed + b.changed,
-            denied: a.denied + b.denied,
-            invalid: a.invalid + b.invalid,
-            failed: a.failed + b.failed,
+        Ok(Self {
+            projects,
+            targets,
+            random: Rng::with_seed(seed),
+            experience: Experience::default(),
+            sightings: Sightings::default(),
+            unusable: Vec::new(),
+            total: Tally::default(),
         })
     }
 
+    /// Sends `cases` requests, which the kinds share, and calls `progress` after each.
     pub async fn run(
         &mut self,
-        environment: &Arc<Environment>,
         cases: usize,
-        mut progress: impl FnMut(&Self),
+        mut progress: impl FnMut(Tally),
     ) -> Result<(), Error> {
         // Every kind gets a share of even a short run.
-        let size = BATCH.min(cases.div_ceil(self.targets.len()));
-        for (batch, first) in (0..cases).step_by(size).enumerate() {
-            let index = batch % self.targets.len();
-            let mut random = fastrand::Rng::with_seed(
-                self.seed ^ (batch as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15),
-            );
-            let context = self.targets[index].context(&mut random);
-            let work = async |session: &mut Session| {
-                self.batch(session, index, &context, size.min(cases - first), random)
-                    .await
-            };
-            let failures = runner::in_turn(environment, &context, work).await?;
-            self.shrink(environment, index, failures).await?;
-            progress(self);
+        let share = BATCH_CASES.min(cases.div_ceil(self.targets.len()));
+        let mut barren = BTreeSet::new();
+        for index in (0..self.targets.len()).cycle() {
+            if self.total.cases() >= cases || barren.len() == self.targets.len() {
+                break;
+            }
+            let size = share.min(cases - self.total.cases());
+            if !barren.contains(&index) && !self.run_batch(index, size, &mut progress).await? {
+                barren.insert(index);
+            }
+        }
+        if self.total.cases() == self.total.invalid {
+            let place = self.projects.own.project.config.place.at("scenarios");
+            let problem = place.problem("the fuzzer could not send any valid object");
+            let help = "write a scenario that creates one, for it to start from";
+            return Err(Error::Input(problem.help(help).into()));
         }
         Ok(())
     }
 
-    async fn batch(
+    /// Runs one batch, and says whether its kind is worth another.
+    async fn run_batch(
         &mut self,
-        session: &mut Session,
         index: usize,
-        context: &Scenario,
         size: usize,
-        random: fastrand::Rng,
-    ) -> Result<Vec<(Failure, Scenario)>, Error> {
-        session.environment.revive().await?;
-        set_up(session, context, 0).await?;
-        let target = &self.targets[index];
-        let mut generator = Generator::new(target, random);
-        let mut stored = Vec::new();
-        for number in 0..if target.verbs == [Verb::Create] {
-            0
-        } else {
-            STORED
-        } {
-            let store = Action {
-                bypass: true,
-                ..Action::on(Verb::Create, Subject::Object(generator.stored(number)))
+        progress: &mut impl FnMut(Tally),
+    ) -> Result<bool, Error> {
+        loop {
+            let target = &self.targets[index];
+            let setting = target.setting(&mut self.random);
+            let mut tally = target.tally;
+            let batch = Batch {
+                target,
+                setting: &setting,
+                size,
+                random: self.random.fork(),
+                experience: &mut self.experience,
+                sightings: &mut self.sightings,
             };
-            let record = skip_if_invalid(session.perform(&store, None).await)?;
-            stored.extend(
-                record
-                    .and_then(|record| record.object)
-                    .map(|current| (store, current)),
-            );
-        }
-        // A Pod's first create needs its account, which only `perform` makes.
-        let first = Action {
-            dry_run: true,
-            bypass: true,
-            ..Action::on(Verb::Create, Subject::Object(generator.stored(STORED)))
-        };
-        skip_if_invalid(session.perform(&first, None).await)?;
-
-        let session = &*session;
-        let cases = std::iter::repeat_with(|| generator.case(&stored))
-            .take(size)
-            .map(async |(action, stored)| {
-                let current = stored.map(|(_, current): &(Action, Value)| current.clone());
-                let Some(record) =
-                    skip_if_invalid(session.rehearse(&action, current.clone()).await)?
-                else {
-                    return Ok::<_, Error>(None);
-                };
-                let failure = examine(session, action, current, &record)
-                    .await?
-                    .map(|failure| {
-                        let mut scenario = continued(context, 0, []);
-                        scenario.given.extend(stored.map(|(store, _)| Step {
-                            action: store.clone(),
-                            ..Step::default()
-                        }));
-                        (failure, scenario)
-                    });
-                Ok(Some((record, failure)))
+            let ending = batch.run(self.projects, |counted| {
+                tally.count(counted);
+                self.total.count(counted);
+                progress(self.total);
             });
-        let mut results = stream::iter(cases).buffered(CONCURRENT_CASES);
-        let (tally, mut failures) = (&mut self.tallies[index], Vec::new());
-        while let Some(result) = results.try_next().await? {
-            let Some((record, failure)) = result else {
-                continue;
-            };
-            tally.cases += 1;
-            *match record.outcome {
-                Outcome::Allowed if record.calls().any(|call| call.patched.is_some()) => {
-                    &mut tally.changed
+            match ending.await? {
+                Ending::GivenFailed(problem) => self.give_up_on(setting.id, problem),
+                Ending::NoValidObject => return Ok(false),
+                Ending::Sent(tried) => {
+                    let target = &mut self.targets[index];
+                    let has_advanced = tally.cases() > target.tally.cases();
+                    target.tally = tally;
+                    target.tried.extend(tried);
+                    self.sightings.reproduce(self.projects).await?;
+                    return Ok(has_advanced);
                 }
-                Outcome::Allowed => &mut tally.allowed,
-                Outcome::Denied => &mut tally.denied,
-                Outcome::Invalid => &mut tally.invalid,
-                Outcome::Failed => &mut tally.failed,
-            } += 1;
-            failures.extend(failure);
-        }
-        Ok(failures)
-    }
-
-    async fn shrink(
-        &mut self,
-        environment: &Arc<Environment>,
-        index: usize,
-        failures: Vec<(Failure, Scenario)>,
-    ) -> Result<(), Error> {
-        let mut tries = BTreeMap::new();
-        for (
-            Failure {
-                symptom,
-                explanation,
-                step,
-            },
-            scenario,
-        ) in failures
-        {
-            let tried: &mut usize = tries.entry(symptom.clone()).or_default();
-            *tried += 1;
-            let (name, culprit, evidence) = symptom;
-            let is_same = |known: &Finding| {
-                known.name == name && known.culprits[0] == culprit && known.evidence == evidence
-            };
-            if self.findings.iter().any(|(_, known)| is_same(known)) || *tried > CANDIDATES_EACH {
-                continue;
             }
-            let reproducer = Reproducer::new(scenario, vec![step]);
-            let Some(reproducer) = minimise(environment, reproducer).await? else {
-                continue;
-            };
-            self.findings.push((
-                index,
-                Finding {
-                    name: name.to_owned(),
-                    culprits: vec![culprit],
-                    seen_at: None,
-                    explanation,
-                    evidence,
-                    severity: Severity::Fault,
-                    reproducer: Some(reproducer),
-                },
-            ));
-        }
-        Ok(())
-    }
-}
-
-async fn examine(
-    session: &Session,
-    action: Action,
-    current: Option<Value>,
-    record: &Record,
-) -> Result<Option<Failure>, Error> {
-    let kind = &record.subject.kind;
-    let mutator = record.calls().rfind(|call| call.patched.is_some());
-    let suspicion = match (
-        breakage(record).map(|(call, _)| (call, &call.verdict)),
-        mutator,
-    ) {
-        (
-            Some((
-                call,
-                Verdict::Broke {
-                    cause, protocol, ..
-                },
-            )),
-            _,
-        ) => {
-            let (name, explanation) = if *protocol {
-                ("protocol", PROTOCOL)
-            } else {
-                ("broken-call", BROKEN)
-            };
-            Some((
-                (name, call.hook.clone(), format!("For a {kind}, {cause}.")),
-                explanation,
-            ))
-        }
-        (None, Some(call))
-            if matches!(record.outcome, Outcome::Invalid | Outcome::Failed)
-                && !record.is_unrelated_refusal() =>
-        {
-            let fields = record
-                .refused_fields()
-                .first()
-                .map_or("the result", |field| {
-                    field.split('[').next().unwrap_or(field)
-                });
-            Some((
-                (
-                    "made-invalid",
-                    call.hook.clone(),
-                    format!("For a {kind}, the API server refuses {fields}."),
-                ),
-                MADE_INVALID,
-            ))
-        }
-        _ => None,
-    };
-    if let Some((symptom, explanation)) = suspicion {
-        // Mutating hooks run before the schema is checked, so only a valid object counts against them.
-        let unhooked = skip_if_invalid(
-            session
-                .rehearse(
-                    &Action {
-                        bypass: true,
-                        ..action.clone()
-                    },
-                    current,
-                )
-                .await,
-        )?;
-        let is_valid = unhooked.is_some_and(|record| record.outcome == Outcome::Allowed);
-        return Ok(is_valid.then(|| Failure {
-            symptom,
-            explanation,
-            step: expecting(action, Expect::default()),
-        }));
-    }
-    if record.outcome != Outcome::Allowed {
-        return Ok(None);
-    }
-    for (mutator, _) in record.mutations() {
-        if let Some(SecondChange { pointer, step }) = second_pass(session, &action, mutator).await?
-        {
-            let evidence = format!(
-                "For a {kind}, a second pass changes {}.",
-                generalised(&pointer)
-            );
-            return Ok(Some(Failure {
-                symptom: ("idempotence", mutator.by().to_owned(), evidence),
-                explanation: NOT_IDEMPOTENT,
-                step,
-            }));
         }
     }
-    Ok(None)
-}
 
-/// A scenario's `given` and first `count` steps, and then `steps`.
-fn continued(scenario: &Scenario, count: usize, steps: impl IntoIterator<Item = Step>) -> Scenario {
-    Scenario {
-        steps: scenario.steps[..count]
-            .iter()
-            .cloned()
-            .chain(steps)
-            .collect(),
-        ..scenario.clone()
+    fn give_up_on(&mut self, scenario: String, problem: Problem) {
+        for target in &mut self.targets {
+            target.forget(&scenario);
+        }
+        self.unusable.push((scenario, problem));
     }
-}
 
-/// The first call that broke without being asked to, and why.
-fn breakage(record: &Record) -> Option<(&Call, String)> {
-    record
-        .calls()
-        .filter(|call| !call.injected)
-        .find_map(|call| match &call.verdict {
-            Verdict::Broke { cause, detail, .. } if detail.is_empty() => {
-                Some((call, cause.clone()))
-            }
-            Verdict::Broke { cause, detail, .. } => Some((call, format!("{cause} ({detail})"))),
-            _ => None,
-        })
-}
-
-/// Plays the steps, and says whether each was as expected.
-async fn set_up(session: &mut Session, scenario: &Scenario, count: usize) -> Result<bool, Error> {
-    Ok(runner::play(session, &continued(scenario, count, []))
-        .await?
-        .failure
-        .is_none())
+    /// Everything that was seen. The findings' scenarios are written into `folder`.
+    pub fn into_cases(self, folder: &Path) -> Vec<Case> {
+        let environment = self.projects.own;
+        let mut cases = Vec::new();
+        for (scenario, problem) in self.unusable {
+            cases.push(Case {
+                id: format!("given: {scenario}"),
+                file: problem.file.clone(),
+                status: Status::Failed,
+                failure: Some(problem),
+                ..Case::default()
+            });
+        }
+        let (findings, faulty) = self.sightings.into_cases(environment, folder);
+        let sound = self.targets.iter().filter(|it| !faulty.contains(&it.title));
+        cases.extend(sound.map(|target| target.summary(environment)));
+        cases.extend(findings);
+        cases
+    }
 }

@@ -99,6 +99,18 @@ impl<'a> Generator<'a> {
         })
     }
 
+    /// The removal of a field that the schema requires, which only a mutator can make up for.
+    pub fn omission(&mut self, sites: &[Site<'a, '_>]) -> Option<Edit> {
+        let required = sites
+            .iter()
+            .filter(|it| !it.is_optional && !it.pointer.is_empty());
+        let site = self.random.choice(required.collect::<Vec<_>>())?;
+        Some(Edit {
+            pointer: site.pointer.clone(),
+            change: Change::Remove,
+        })
+    }
+
     /// An edit that gives an object or a map a key that it lacks.
     fn further_field(&mut self, site: &Site<'a, '_>, present: &Map<String, Value>) -> Option<Edit> {
         let (key, field) = if let Some(field) = site.field.map_value() {

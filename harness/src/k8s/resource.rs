@@ -70,6 +70,17 @@ impl Resource {
         self.is(super::crd::GROUP, super::crd::KIND)
     }
 
+    /// Whether storing an object of this kind can change how other requests are served, or make
+    /// the API server call another server.
+    pub fn steers_requests(&self) -> bool {
+        let steering = [
+            "admissionregistration.k8s.io",
+            "apiextensions.k8s.io",
+            "apiregistration.k8s.io",
+        ];
+        steering.contains(&self.group.as_str())
+    }
+
     /// The path of its objects in one namespace or, if that is empty, in all of them.
     pub fn collection(&self, namespace: &str) -> String {
         let root = if self.group.is_empty() { "api" } else { "apis" };

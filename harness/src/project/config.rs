@@ -113,6 +113,9 @@ pub(crate) struct NamespaceTemplate {
     /// Its annotations.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+    /// Its name, for a twin of a namespace in another cluster. Otherwise it gets a fresh one.
+    #[serde(skip)]
+    pub name: Option<String>,
 }
 
 impl Default for Config {

@@ -6,6 +6,7 @@ mod examples;
 mod exec;
 mod faults;
 mod files;
+mod generated;
 mod init;
 mod isolation;
 mod keeper;

@@ -1,21 +1,24 @@
-//! The kinds to fuzz, with their schemas and the scenarios' examples of them.
+//! The kinds to fuzz, with the scenarios that use them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
+use fastrand::Rng;
 use serde_json::Value;
 
+use super::{Projects, Tally, moves::Move};
 use crate::{
-    api::{Reply, Request, Resource},
-    coverage::deciders,
     environment::{Environment, Error},
-    findings::fuzz::continued,
-    manifest::Rule,
-    object::Fields,
-    scenario::{Scenario, Verb},
+    findings::{
+        generator::{Blueprint, Schemas},
+        installed,
+    },
+    k8s::{object::Fields, resource::Resource, rule::Rule},
+    project::scenario::{Outcome, Scenario},
+    runner::event::{Case, Status},
 };
 
-/// For a rule that matches everything: the kinds that such hooks are written for.
-const COMMON: [&str; 8] = [
+/// For a rule that matches everything: the built-in kinds that such hooks are written for.
+const COMMON_KINDS: [&str; 8] = [
     "Pod",
     "Deployment",
     "StatefulSet",
@@ -26,137 +29,154 @@ const COMMON: [&str; 8] = [
     "Ingress",
 ];
 
-pub struct Target {
-    pub resource: Arc<Resource>,
-    pub verbs: Vec<Verb>,
-    pub schema: Value,
-    /// The OpenAPI document, which the schema's references point into.
-    pub document: Arc<Value>,
-    pub examples: Vec<Value>,
-    contexts: Vec<Scenario>,
+/// One version of a kind, and how its cases have gone so far.
+pub(super) struct Target {
+    /// The kind, and the version unless that is the preferred one.
+    pub title: String,
+    pub blueprint: Blueprint,
+    /// The requests that some hook, policy or CEL rule judges.
+    pub moves: Vec<Move>,
+    /// The scenarios that have an object of the kind, in any version.
+    scenarios: Vec<Scenario>,
+    pub tally: Tally,
+    pub tried: BTreeSet<Move>,
+}
+
+/// Every version of every kind that something judges, in either project.
+pub(super) async fn all(
+    projects: Projects<'_>,
+    scenarios: &[Scenario],
+) -> Result<Vec<Target>, Error> {
+    let environment = projects.own;
+    let rules: Vec<_> = projects
+        .each()
+        .flat_map(|environment| installed::rules(environment, &Scenario::default()))
+        .collect();
+    let discovery = environment.discovery();
+    let mut schemas = Schemas::default();
+    let mut targets = Vec::new();
+    for resource in &discovery.0 {
+        let scenarios: Vec<_> = scenarios
+            .iter()
+            .filter(|scenario| scenario.skip.is_none())
+            .filter(|scenario| examples_in(scenario, resource).next().is_some())
+            .collect();
+        let manifests = &environment.project.manifests;
+        let is_own = manifests.defines_group(&resource.group) || !scenarios.is_empty();
+        let is_likely = is_own || COMMON_KINDS.contains(&resource.kind.as_str());
+        let rules: Vec<&Rule> = rules
+            .iter()
+            .filter(|rule| rule.has_group(&resource.group))
+            .filter(|rule| is_likely || rule.names_resource(resource))
+            .collect();
+        let mut moves = Move::matched_by(&rules, resource);
+        let may_have_rules = manifests.crd(&resource.group, &resource.kind).is_some();
+        let is_storable = resource.can("create") && resource.can("delete");
+        if !is_storable || (moves.is_empty() && !may_have_rules) {
+            continue;
+        }
+
+        let mut blueprint = schemas.blueprint(environment.api(), resource).await?;
+        if blueprint.has_rules() {
+            moves.extend([Move::Create, Move::Update]);
+            moves.sort_unstable();
+            moves.dedup();
+        }
+        if moves.is_empty() {
+            continue;
+        }
+        blueprint.learn_examples(scenarios.iter().flat_map(|it| examples_in(it, resource)));
+        blueprint.learn_expressions(expressions_on(environment, resource));
+        let is_preferred = discovery.preferred().any(|it| Arc::ptr_eq(it, resource));
+        targets.push(Target {
+            title: if is_preferred {
+                resource.kind.clone()
+            } else {
+                format!("{} ({})", resource.kind, resource.version)
+            },
+            blueprint,
+            moves,
+            scenarios: scenarios.into_iter().cloned().collect(),
+            tally: Tally::default(),
+            tried: BTreeSet::new(),
+        });
+    }
+    Ok(targets)
+}
+
+/// A scenario's objects of a kind, but for those that its author knows to be invalid.
+fn examples_in<'a>(scenario: &'a Scenario, kind: &Resource) -> impl Iterator<Item = &'a Value> {
+    scenario
+        .all_steps()
+        .filter(|step| step.expect.outcome != Outcome::Invalid)
+        .filter_map(|step| step.action.object())
+        .filter(|object| kind.is(object.group(), object.kind()))
+}
+
+/// The validations of the policies that name a kind.
+fn expressions_on<'a>(
+    environment: &'a Environment,
+    resource: &Resource,
+) -> impl Iterator<Item = &'a str> {
+    let policies = environment.project.manifests.policies.iter();
+    policies
+        .filter(|policy| policy.rules().iter().any(|rule| rule.covers(resource, "")))
+        .flat_map(|policy| &policy.spec.validations)
+        .map(|validation| validation.expression.as_str())
 }
 
 impl Target {
-    pub async fn all(
-        environment: &Environment,
-        scenarios: &[Scenario],
-    ) -> Result<Vec<Self>, Error> {
-        let (project, discovery) = (&environment.project, environment.discovery());
-        let rules: Vec<_> = deciders(project, project.hooks.iter().map(|hook| &**hook))
-            .into_iter()
-            .flat_map(|decider| decider.rules)
-            .collect();
-        let mut documents: BTreeMap<String, Arc<Value>> = BTreeMap::new();
-        let mut targets = Vec::new();
-        for resource in discovery
-            .preferred()
-            .filter(|resource| resource.can("create") && resource.can("delete"))
-        {
-            let is_it = |object: &&Value| {
-                object.kind() == resource.kind && object.group() == resource.group
-            };
-            let contexts: Vec<_> = scenarios
-                .iter()
-                .filter(|scenario| scenario.objects().any(|object| is_it(&object)))
-                .cloned()
-                .collect();
-            let is_custom = project
-                .manifests
-                .objects()
-                .any(|crd| crd.is_crd() && crd.text("/spec/group") == resource.group);
-            let is_likely =
-                is_custom || !contexts.is_empty() || COMMON.contains(&resource.kind.as_str());
-            let matches = |rule: &Rule| {
-                let is_named = rule.resources.contains(&resource.plural);
-                rule.has_group(&resource.group)
-                    && rule.has_resource(&resource.plural, "")
-                    && (is_named || is_likely)
-            };
-            let verbs = [
-                (Verb::Create, crate::k8s::operation::Operation::Create),
-                (Verb::Update, crate::k8s::operation::Operation::Update),
-                (Verb::Delete, crate::k8s::operation::Operation::Delete),
-            ]
-            .into_iter();
-            let verbs: Vec<_> = verbs
-                .filter(|(_, op)| {
-                    rules
-                        .iter()
-                        .any(|rule| matches(rule) && rule.has_operation(*op))
-                })
-                .map(|v| v.0)
-                .collect();
-            if verbs.is_empty() {
-                continue;
-            }
-            let path = format!(
-                "/openapi/v3{}",
-                resource
-                    .collection("")
-                    .trim_end_matches(&resource.plural)
-                    .trim_end_matches('/')
-            );
-            if documents
-                .get(&path)
-                .is_none_or(|document| schema(document, resource).is_none())
-            {
-                let has_it = |reply: &Reply| schema(&reply.body, resource).is_some();
-                let reply = environment
-                    .api()
-                    .until(
-                        &format!("the schema of {}", resource.kind),
-                        Request::get(&path),
-                        has_it,
-                    )
-                    .await;
-                documents.insert(path.clone(), Arc::new(reply?.body));
-            }
-            let document = documents[&path].clone();
-            let examples = contexts
-                .iter()
-                .flat_map(Scenario::objects)
-                .filter(|object| is_it(object) && object.api_version() == resource.api_version())
-                .cloned()
-                .collect();
-            let schema = schema(&document, resource).cloned().unwrap_or_default();
-            targets.push(Self {
-                resource: resource.clone(),
-                verbs,
-                schema,
-                document,
-                examples,
-                contexts,
-            });
-        }
-        Ok(targets)
+    pub fn resource(&self) -> &Resource {
+        &self.blueprint.resource
     }
 
-    /// The namespace and `given` for a batch.
-    pub fn context(&self, random: &mut fastrand::Rng) -> Scenario {
-        let context = random
-            .choice(&self.contexts)
-            .map(|scenario| continued(scenario, 0, []))
-            .unwrap_or_default();
+    /// The namespace and `given` of one of its scenarios, for a batch.
+    pub fn setting(&self, random: &mut Rng) -> Scenario {
+        let chosen = random.choice(&self.scenarios).cloned();
         Scenario {
-            serial: context.serial || !self.resource.namespaced,
-            ..context
+            steps: Vec::new(),
+            row: None,
+            ..chosen.unwrap_or_default()
         }
     }
-}
 
-fn schema<'a>(document: &'a Value, resource: &Resource) -> Option<&'a Value> {
-    let is_it = |gvk: &Value| {
-        gvk["kind"] == resource.kind
-            && gvk["group"] == resource.group
-            && gvk["version"] == resource.version
-    };
-    document["components"]["schemas"]
-        .as_object()?
-        .values()
-        .find(|schema| {
-            schema
-                .items("/x-kubernetes-group-version-kind")
-                .iter()
-                .any(is_it)
-        })
+    /// At most `count` of the user's objects. Those that were written for `setting` come first.
+    pub fn examples(&self, setting: &Scenario, count: usize, random: &mut Rng) -> Vec<&Value> {
+        let mut scenarios: Vec<_> = self.scenarios.iter().collect();
+        random.shuffle(&mut scenarios);
+        scenarios.sort_by_key(|scenario| scenario.id != setting.id);
+        let examples = scenarios
+            .into_iter()
+            .flat_map(|scenario| examples_in(scenario, self.resource()));
+        examples.take(count).collect()
+    }
+
+    /// Takes no more settings from the scenario with this id.
+    pub fn forget(&mut self, id: &str) {
+        self.scenarios.retain(|scenario| scenario.id != id);
+    }
+
+    /// The report's line for a kind in which nothing failed. It passes only if cases got through.
+    pub fn summary(&self, environment: &Environment) -> Case {
+        let untried = self.moves.iter().filter(|it| !self.tried.contains(it));
+        let untried: Vec<_> = untried.map(|untried| untried.name()).collect();
+        let tally = self.tally;
+        let (status, note) = if tally.cases() == tally.invalid {
+            let advice =
+                "no valid object was sent; give it a scenario to start from, or more cases";
+            (Status::Skipped, advice.to_owned())
+        } else if untried.is_empty() {
+            (Status::Passed, tally.to_string())
+        } else {
+            let untried = untried.join(", ");
+            (Status::Passed, format!("{tally}; not tried: {untried}"))
+        };
+        Case {
+            id: self.title.clone(),
+            file: environment.project.config.place.file().to_owned(),
+            status,
+            note: Some(note),
+            ..Case::default()
+        }
+    }
 }
