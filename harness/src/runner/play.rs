@@ -29,7 +29,16 @@ pub(crate) struct Run {
     /// The text for its snapshot. It is empty if the play failed.
     pub transcript: String,
     pub failure: Option<Problem>,
+    /// Why the first request that failed did so, in words that other scenarios may share.
+    pub reason: Option<String>,
     pub duration: Duration,
+}
+
+/// How one request was not as expected.
+struct Miss {
+    /// Which request it was, the reason, and what may explain it.
+    text: String,
+    reason: String,
 }
 
 /// The list of a scenario that a step stands in.
@@ -66,10 +75,12 @@ pub(crate) async fn play(session: &mut Session, scenario: &Scenario) -> Result<R
         None => transcript(&scenario.steps, &records),
         Some(_) => String::new(),
     };
+    let (failure, reason) = failure.unzip();
     Ok(Run {
         transcript,
         records,
         failure,
+        reason,
         duration: start.elapsed(),
     })
 }
@@ -87,16 +98,17 @@ fn transcript(steps: &[Step], records: &[Redacted]) -> String {
 }
 
 /// Adds the steps' records to `records`, and gives the failure of the first written step that
-/// has one. All objects of that step are sent, and each that fails is in the message.
+/// has one, with its reason. All objects of that step are sent, and each that fails is named.
 async fn play_part(
     session: &mut Session,
     part: Part,
     steps: &[Step],
     records: &mut Vec<Record>,
-) -> Result<Option<Problem>, Error> {
+) -> Result<Option<(Problem, String)>, Error> {
     let written_steps = steps.chunk_by(|_, next| next.is_further_object);
     for (number, requests) in (1..).zip(written_steps) {
         let mut failures = Vec::new();
+        let mut first_reason = None;
         let mut has_last_failed = false;
         for step in requests {
             // A workload that was refused has no Pod.
@@ -105,11 +117,15 @@ async fn play_part(
             }
             let failure = play_request(session, part, step, records).await?;
             has_last_failed = failure.is_some();
-            failures.extend(failure.map(|failure| format!("{} {number} {failure}", part.noun())));
+            if let Some(Miss { text, reason }) = failure {
+                failures.push(format!("{} {number} {text}", part.noun()));
+                first_reason.get_or_insert(reason);
+            }
         }
-        if !failures.is_empty() {
+        if let Some(reason) = first_reason {
             let message = session.redactor.text(&failures.join("\n"));
-            return Ok(Some(requests[0].place.problem(message)));
+            let problem = requests[0].place.problem(message);
+            return Ok(Some((problem, session.redactor.text(&reason))));
         }
     }
     Ok(None)
@@ -121,7 +137,7 @@ async fn play_request(
     part: Part,
     step: &Step,
     records: &mut Vec<Record>,
-) -> Result<Option<String>, Error> {
+) -> Result<Option<Miss>, Error> {
     let logs = StepLogs::begin(&session.environment);
     let played = match part {
         Part::Given => give(session, step).await,
@@ -151,7 +167,10 @@ async fn play_request(
         Some(place) => format!(", from {place}"),
         None => String::new(),
     };
-    Ok(Some(format!("({title}{origin}): {}", lines.join("\n"))))
+    Ok(Some(Miss {
+        text: format!("({title}{origin}): {}", lines.join("\n")),
+        reason: lines[0].clone(),
+    }))
 }
 
 /// Takes one step.

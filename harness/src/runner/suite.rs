@@ -199,6 +199,7 @@ impl Suite {
         }
         let mut case = Case {
             steps: run.records,
+            reason: run.reason,
             duration: run.duration,
             ..blank_case(scenario)
         };

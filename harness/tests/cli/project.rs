@@ -25,7 +25,10 @@ use rustix::process::Pid;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-pub use self::{output::Output, running::Running};
+pub use self::{
+    output::{Output, normalize},
+    running::Running,
+};
 
 /// The binary under test.
 pub const ADMITKIT: &str = env!("CARGO_BIN_EXE_admitkit");

@@ -63,6 +63,29 @@ fn each_holds_the_results() {
 }
 
 #[test]
+fn a_cause_that_fails_many_scenarios_is_printed_once() {
+    let project = Project::gadget();
+    let too_big = "steps: [{create: {file: gadget.yaml, set: {/spec/replicas: 11}}}]";
+    project.scenario("gadget", "---\nGADGET");
+    for name in ["a", "b", "c", "d", "e"] {
+        project.scenario(name, too_big);
+    }
+    project.scenario("other", "steps: [{create: GADGET, expect: denied}]");
+    let output = project.run(&test_with_reports(&[]));
+    let lines = output.normalized();
+    let lines: Vec<_> = lines
+        .lines()
+        .filter(|line| !line.contains("Not reached"))
+        .collect();
+    insta::assert_snapshot!(lines.join("\n"));
+
+    let html = project.read("out/r.html");
+    assert_eq!(html.matches("<h4>").count(), 1, "{html}");
+    assert!(html.contains("All 5 with this cause"), "{html}");
+    assert!(html.contains("<summary>Sent</summary>"), "{html}");
+}
+
+#[test]
 fn a_matrix_has_one_table_and_goes_on_past_a_version_that_cannot_start() {
     let project = Project::bare();
     project.scenario("a", "steps: [{delete: cm/a, expect: {code: 404}}]");

@@ -38,7 +38,7 @@ impl Cause {
     pub fn headline(&self) -> String {
         let text = match self {
             Self::Reason(reason) => reason.clone(),
-            Self::ChangedLines(lines) => format!("the snapshot differs: {}", lines.join(" ")),
+            Self::ChangedLines(lines) => describe_change(lines),
         };
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
         match line.char_indices().nth(LONGEST_HEADLINE) {
@@ -46,6 +46,18 @@ impl Cause {
             None => line,
         }
     }
+}
+
+/// Names a change by its first new line, or else by the first line that is gone.
+fn describe_change(lines: &[String]) -> String {
+    if let Some(added) = lines.iter().find_map(|line| line.strip_prefix('+')) {
+        return format!("the transcripts now say `{}`", added.trim());
+    }
+    let removed = lines.iter().find_map(|line| line.strip_prefix('-'));
+    format!(
+        "the transcripts no longer say `{}`",
+        removed.unwrap_or_default().trim()
+    )
 }
 
 /// Groups failed cases. The largest group comes first, and equal ones keep their order.

@@ -17,6 +17,8 @@ static VARYING_PARTS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"\b\d+\.\d+ ?m?s\b", "{time}"),
         (r"\b\d+/s\b", "{rate}"),
         (r"\b(127\.0\.0\.1|localhost):\d+", "$1:{port}"),
+        // Only a busy machine prints these.
+        (r"(?m)^Still waiting for .*\n", ""),
         // Each platform has its own patch release of a version.
         (r"\b(Kubernetes 1\.\d+)\.\d+", "$1"),
     ];
@@ -25,6 +27,15 @@ static VARYING_PARTS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         .map(|(pattern, replacement)| (Regex::new(pattern).unwrap(), replacement))
         .collect()
 });
+
+/// Replaces the times, ports and temporary paths in a text.
+pub fn normalize(text: &str) -> String {
+    let mut text = text.to_owned();
+    for (pattern, replacement) in VARYING_PARTS.iter() {
+        text = pattern.replace_all(&text, *replacement).into_owned();
+    }
+    text
+}
 
 /// The result of a command, or the part of it that has been read so far.
 pub struct Output {
@@ -49,10 +60,7 @@ impl Output {
     /// Times, ports and temporary paths are replaced. Scenarios are printed in the order in which
     /// they end, so a run of several needs `--jobs=1`.
     pub fn normalized(&self) -> String {
-        let mut text = self.text.clone();
-        for (pattern, replacement) in VARYING_PARTS.iter() {
-            text = pattern.replace_all(&text, *replacement).into_owned();
-        }
+        let text = normalize(&self.text);
         match self.code {
             Some(code) => format!("exit code {code}\n{text}"),
             None => text,
