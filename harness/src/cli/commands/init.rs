@@ -1,7 +1,15 @@
 //! `admitkit init`: a config and first scenarios from what the folder holds. It overwrites nothing.
 
-mod layout;
+mod draft;
+mod flags;
+mod lifecycle;
+mod plain;
+mod program;
 mod samples;
+mod server;
+mod sources;
+mod stock;
+mod tree;
 
 use std::{
     fs::{self, File},
@@ -9,46 +17,62 @@ use std::{
     path::Path,
 };
 
-use self::layout::Layout;
+use self::{draft::Draft, tree::Tree};
 use crate::{
-    cli::{arguments::GlobalArgs, exit::Exit, report::say},
-    config::{Config, FILE_NAME},
-    input::{Place, Problem, Problems, shown},
-    project::Project,
+    cli::{
+        arguments::GlobalArgs,
+        exit::Exit,
+        report::{say, warn},
+        run,
+    },
+    project::{
+        config::FILE_NAME,
+        source::{Place, Problem, shown},
+    },
 };
 
 /// Writes admitkit.yaml and first scenarios from what this folder holds
 #[derive(clap::Args)]
 pub struct Args;
 
+/// Writes the files that are missing, and says what to do next.
 pub async fn run(global: &GlobalArgs, _: &Args) -> Result<Exit, Exit> {
-    let file =
-        std::path::absolute(global.config.clone().unwrap_or(FILE_NAME.into())).unwrap_or_default();
-    let root = file.parent().unwrap_or(&file);
-    let layout = Layout::of(root);
-    if !file.exists() && layout.manifests.is_empty() {
-        let problem = Place::named(root.display().to_string())
-            .problem("found no webhook registration or admission policy here");
-        return Err(problem
-            .help("run this in a kubebuilder project, beside a Helm chart, or above your manifests")
-            .into());
-    }
-    let is_new = create(&file, &layout.config(root))?;
+    let config_file = global.config.as_deref().unwrap_or(Path::new(FILE_NAME));
+    let config_file = std::path::absolute(config_file)
+        .map_err(|error| Place::named(shown(config_file)).problem(error))?;
+    let tree = Tree::read(config_file.parent().unwrap_or(&config_file));
 
-    let mut problems = Problems::default();
-    let Some(config) = Config::read(&file, &mut problems) else {
-        return Err(problems.into());
+    let mut doubts = Vec::new();
+    let project = if config_file.exists() {
+        say("Kept", shown(&config_file));
+        run::read_project(global).await?
+    } else {
+        // No config is written unless its manifests have been read without a mistake.
+        let project = sources::choose(&tree)?;
+        let draft = Draft::new(&tree, &project);
+        create(&config_file, &draft.text())?;
+        doubts = draft.doubts();
+        project
     };
-    let project = Project::new(config, &mut problems);
-    let project = problems.or(project)?;
-    let scenarios = samples::scenarios(&project, &layout.samples);
-    for (path, text) in &scenarios {
-        create(&root.join(&project.config.scenarios).join(path), text)?;
+
+    let folder = project.config.root.join(&project.config.scenarios);
+    let samples = samples::choose(&tree, &project);
+    for sample in &samples {
+        let file = folder.join(lifecycle::file_name(sample));
+        create(&file, &lifecycle::text(sample, &project))?;
     }
-    if is_new && !project.config.webhooks.is_empty() {
-        say(
-            "Next",
-            format_args!("check the webhook's `command` in {}", shown(&file)),
+
+    for doubt in doubts {
+        warn(
+            doubt.label(),
+            format_args!("{}: {doubt}", shown(&config_file)),
+        );
+    }
+    if samples.is_empty() {
+        let folder = shown(&folder);
+        warn(
+            "Fill in",
+            format_args!("a scenario in {folder}: no sample matches the rules"),
         );
     }
     say(
@@ -58,24 +82,22 @@ pub async fn run(global: &GlobalArgs, _: &Args) -> Result<Exit, Exit> {
     Ok(Exit::Passed)
 }
 
-/// False if the file is there already.
-fn create(path: &Path, text: &str) -> Result<bool, Problem> {
-    let write = || {
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        File::create_new(path)?.write_all(text.as_bytes())
-    };
-    let is_new = match write() {
-        Ok(()) => true,
-        Err(error)
-            if error.kind() == io::ErrorKind::AlreadyExists
-                && path.is_symlink() | path.exists() =>
-        {
-            false
-        }
-        Err(error) => {
-            return Err(Place::named(shown(path)).problem(format_args!("cannot write it: {error}")));
-        }
-    };
-    say(if is_new { "Wrote" } else { "Kept" }, shown(path));
-    Ok(is_new)
+/// Writes a file unless it is there already, and says which it was.
+fn create(path: &Path, text: &str) -> Result<(), Problem> {
+    // This also keeps a link whose target is missing.
+    if path.symlink_metadata().is_ok() {
+        say("Kept", shown(path));
+        return Ok(());
+    }
+    write_new(path, text)
+        .map_err(|error| Place::named(shown(path)).problem(format!("cannot write it: {error}")))?;
+    say("Wrote", shown(path));
+    Ok(())
+}
+
+fn write_new(path: &Path, text: &str) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    File::create_new(path)?.write_all(text.as_bytes())
 }

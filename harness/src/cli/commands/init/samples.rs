@@ -1,193 +1,171 @@
-//! First scenarios: the life of one object of each kind that a hook or policy matches.
+//! Chooses one object of each kind that a hook or a policy matches.
 
 use std::{
     collections::BTreeSet,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{coverage::deciders, object::Fields, project::Project, yaml};
+use super::{
+    sources::is_workload,
+    stock,
+    tree::{Tree, depth, has_word, is_sample},
+};
+use crate::{
+    k8s::{object::Fields, resource::built_in_plural, rule::Rule},
+    project::{Project, source::TextOr},
+};
 
-/// For a kind without a sample.
-fn stock_objects() -> [Value; 5] {
-    let pod = json!({"containers": [{"name": "app", "image": "example.com/app:1"}]});
-    let labels = json!({"app": "sample"});
-    let template = json!({"metadata": {"labels": labels}, "spec": pod});
-    [
-        json!({"apiVersion": "v1", "kind": "Pod", "spec": pod}),
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": template}}),
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"key": "value"}}),
-        json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"key": "value"}}),
-        json!({"apiVersion": "v1", "kind": "Service", "spec": {"ports": [{"port": 80}]}}),
-    ]
+/// A sample with one of these in its path or name is probably meant to be refused.
+const REFUSED_WORDS: [&str; 8] = [
+    "bad",
+    "invalid",
+    "fail",
+    "deny",
+    "denied",
+    "disallowed",
+    "reject",
+    "conflict",
+];
+
+/// An object for a first scenario.
+pub struct Sample {
+    pub object: Value,
+    /// The file that holds it and nothing else, which the scenario can then refer to.
+    pub file: Option<PathBuf>,
 }
 
-/// The least that a schema asks for.
-fn least(schema: &Value) -> Value {
-    let required = || {
-        schema
-            .texts("/required")
-            .map(|name| (name.to_owned(), least(&schema["properties"][name])))
-    };
-    schema
-        .get("default")
-        .or(schema["enum"].get(0))
-        .or(schema.get("minimum"))
-        .cloned()
-        .unwrap_or_else(|| match schema.text("/type") {
-            "object" => Value::Object(required().collect()),
-            "array" => json!([least(&schema["items"])]),
-            "boolean" => json!(false),
-            "string" => json!("sample"),
-            _ => json!(1),
-        })
-}
+/// Gives the repository's own sample of each matched kind, or else one that is made up.
+pub fn choose(tree: &Tree, project: &Project) -> Vec<Sample> {
+    let custom = project.manifests.crds.iter();
+    let made_up = custom.filter_map(|crd| stock::custom(crd, &project.manifests));
+    let made_up = made_up
+        .chain(stock::built_in())
+        .map(|object| Sample { object, file: None });
 
-fn of_crd(crd: &Value) -> Option<Value> {
-    let version = crd
-        .items("/spec/versions")
-        .iter()
-        .find(|version| version["storage"] == true)?;
-    let api_version = format!("{}/{}", crd.text("/spec/group"), version.text("/name"));
-    let mut object = json!({"apiVersion": api_version, "kind": crd["spec"]["names"]["kind"]});
-    if let Some(spec) = version.pointer("/schema/openAPIV3Schema/properties/spec") {
-        object["spec"] = least(spec);
-    }
-    Some(object)
-}
-
-fn plural(project: &Project, object: &Value) -> String {
-    let defines = |crd: &&Value| {
-        crd.is_crd()
-            && crd.text("/spec/group") == object.group()
-            && crd.text("/spec/names/kind") == object.kind()
-    };
-    let guess = || {
-        kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk("", "", object.kind()))
-            .plural
-    };
-    project
+    let policies = project
         .manifests
-        .objects()
-        .find(defines)
-        .map_or_else(guess, |crd| crd.text("/spec/names/plural").to_owned())
-}
-
-/// The labels that the selectors at `key` ask for.
-fn wanted_labels(project: &Project, key: &str) -> serde_json::Map<String, Value> {
-    let scopes = project.manifests.objects().flat_map(|object| {
-        [
-            &object["spec"]["matchResources"],
-            &object["spec"]["matchConstraints"],
-        ]
-    });
-    let mut labels = serde_json::Map::new();
-    for selector in project
+        .policies
+        .iter()
+        .flat_map(|policy| policy.rules());
+    let rules: Vec<_> = project
         .hooks
         .iter()
-        .map(|hook| &hook.declaration)
-        .chain(scopes)
-        .map(|scope| &scope[key])
-    {
-        labels.extend(
-            selector["matchLabels"]
-                .as_object()
-                .cloned()
-                .unwrap_or_default(),
-        );
-        for wanted in selector
-            .items("/matchExpressions")
-            .iter()
-            .filter(|e| e["operator"] == "In" || e["operator"] == "Exists")
-        {
-            labels.insert(
-                wanted.text("/key").to_owned(),
-                wanted.texts("/values").next().unwrap_or("true").into(),
-            );
-        }
-    }
-    labels.remove("kubernetes.io/metadata.name");
-    labels
+        .flat_map(|hook| &hook.rules)
+        .chain(policies)
+        .collect();
+    let mut kinds = BTreeSet::new();
+    let mut samples = found_in(tree, project);
+    samples.extend(made_up);
+    samples.retain(|Sample { object, .. }| {
+        let is_wanted = if rules.is_empty() {
+            // A server that writes its own rules most likely guards its own kinds, or else Pods.
+            let has_crds = !project.manifests.crds.is_empty();
+            if has_crds {
+                is_custom(object, project)
+            } else {
+                object.kind() == "Pod"
+            }
+        } else {
+            rules.iter().any(|rule| is_about(rule, object, project))
+        };
+        is_wanted && kinds.insert(object.kind().to_lowercase())
+    });
+    samples
 }
 
-/// Each scenario's path in the scenario folder, and its text.
-pub fn scenarios(project: &Project, samples: &[(PathBuf, Value)]) -> Vec<(PathBuf, String)> {
-    let rules: Vec<_> = deciders(project, project.hooks.iter().map(|hook| &**hook))
-        .into_iter()
-        .flat_map(|decider| decider.rules)
-        .collect();
-    let is_matched = |object: &Value| {
-        rules.iter().any(|rule| {
-            rule.has_group(object.group()) && rule.has_resource(&plural(project, object), "")
-        })
+/// Tells whether a rule is about an object's kind.
+pub fn is_about(rule: &Rule, object: &Value, project: &Project) -> bool {
+    let group = object.group();
+    let plural = match project.manifests.crd(group, object.kind()) {
+        Some(crd) => crd.names.plural.clone(),
+        // A kind whose CRD is not among the manifests cannot be created.
+        None if group.contains('.') && !group.ends_with(".k8s.io") => return false,
+        None => built_in_plural(object.kind()),
     };
-    let made = project
-        .manifests
-        .objects()
-        .filter(|object| object.is_crd())
-        .filter_map(of_crd)
-        .chain(stock_objects());
-    let is_usable =
-        |object: &Value| !object.name().is_empty() && !object.to_string().contains("${");
-    let found = samples
+    // A rule for all groups would give a scenario for every file in the repository.
+    let names_group = rule.api_groups.iter().any(|name| name == group);
+    let is_common = stock::built_in()
         .iter()
-        .filter(|(_, object)| is_usable(object))
-        .map(|(file, object)| (Some(file), object.clone()));
+        .any(|stock| stock.kind() == object.kind());
+    (names_group || (is_common && rule.has_group(group))) && rule.has_resource(&plural, "")
+}
 
-    let mut kinds = BTreeSet::new();
-    let candidates = found
-        .chain(made.map(|object| (None, object)))
-        .filter(|(_, object)| is_matched(object));
-    let firsts = candidates.filter(|(_, object)| kinds.insert(object.kind().to_lowercase()));
-    let scenario = |(file, mut object): (Option<&PathBuf>, Value)| {
-        let labels = wanted_labels(project, "objectSelector");
-        let is_whole = |file: &&PathBuf| {
-            samples.iter().filter(|(other, _)| other == *file).count() == 1 && labels.is_empty()
-        };
-        let name = file.map_or("sample", |_| object.name()).to_owned();
-        let kind = object.kind().to_lowercase();
-        let subject = if let Some(file) = file
-            .filter(is_whole)
-            .filter(|_| project.config.scenarios.is_relative())
-        {
-            let depth = project
-                .config
-                .scenarios
-                .components()
-                .filter(|part| matches!(part, Component::Normal(_)))
-                .count()
-                + 1;
-            let mut subject = json!({"file": Path::new(&"../".repeat(depth)).join(file)});
-            if !object.namespace().is_empty() {
-                subject["merge"] = json!({"metadata": {"namespace": null}});
-            }
-            subject
-        } else {
-            json_patch::merge(
-                &mut object,
-                &json!({"metadata": {"name": name, "namespace": null}}),
-            );
-            if !labels.is_empty() {
-                json_patch::merge(&mut object, &json!({"metadata": {"labels": labels}}));
-            }
-            object.clone()
-        };
-        let mut scenario = json!({
-            "description": format!("A {} is created, changed and deleted.", object.kind()),
-            "steps": [
-                {"name": "sample", "create": subject},
-                {"patch": "sample", "merge": {"metadata": {"annotations": {"example.com/changed": "yes"}}}},
-                {"delete": "sample"},
-            ],
-        });
-        if let labels @ [_, ..] = &Vec::from_iter(wanted_labels(project, "namespaceSelector"))[..] {
-            scenario["namespace"] = json!({"labels": serde_json::Map::from_iter(labels.to_vec())});
+fn is_custom(object: &Value, project: &Project) -> bool {
+    project
+        .manifests
+        .crd(object.group(), object.kind())
+        .is_some()
+}
+
+/// Lists the repository's samples, the likeliest to be allowed first.
+fn found_in(tree: &Tree, project: &Project) -> Vec<Sample> {
+    let sources = &project.config.manifests.0;
+    // Beside a kustomization or a chart, other files are its parts unless they are called samples.
+    let is_rendered = sources
+        .iter()
+        .any(|source| matches!(source, TextOr::Long(_)));
+    let mut found = Vec::new();
+    for (file, objects) in &tree.objects {
+        let is_manifest = sources
+            .iter()
+            .any(|source| matches!(source, TextOr::Short(path) if file.starts_with(path)));
+        if is_manifest || (is_rendered && !is_sample(file)) {
+            continue;
         }
-        (
-            Path::new(&kind).join("lifecycle.yaml"),
-            yaml::scenario(&scenario),
-        )
-    };
-    firsts.map(scenario).collect()
+        for object in objects.iter().filter(|object| is_whole(object, project)) {
+            let is_alone = objects.len() == 1;
+            let is_refused = has_word(&file.join(object.name()), &REFUSED_WORDS);
+            let rank = (is_refused, !is_kubebuilders(file), !is_alone, depth(file));
+            let file = is_alone.then(|| file.clone());
+            found.push((
+                rank,
+                Sample {
+                    object: object.clone(),
+                    file,
+                },
+            ));
+        }
+    }
+    found.sort_by_key(|(rank, _)| *rank);
+    found.into_iter().map(|(_, sample)| sample).collect()
+}
+
+fn is_kubebuilders(file: &Path) -> bool {
+    file.ancestors()
+        .any(|folder| folder.ends_with("config/samples"))
+}
+
+/// Tells whether an object can be created as it is. A patch has a kind and a name too.
+fn is_whole(object: &Value, project: &Project) -> bool {
+    let has_variables = object.to_string().contains("${");
+    if object.name().is_empty() || has_variables {
+        return false;
+    }
+    if let Some(crd) = project.manifests.crd(object.group(), object.kind()) {
+        let version = object.api_version().rsplit('/').next().unwrap_or_default();
+        let schema = project.manifests.schema(&crd.group, version, object.kind());
+        return crd.served_versions().any(|served| served.name == version)
+            && schema.is_none_or(|schema| stock::has_required(object, schema));
+    }
+    let spec = &object["spec"];
+    match object.kind() {
+        "Pod" => can_run(spec),
+        "Job" => can_run(&spec["template"]["spec"]),
+        _ if is_workload(object) => {
+            spec["selector"].is_object() && can_run(&spec["template"]["spec"])
+        }
+        _ => true,
+    }
+}
+
+/// Tells whether a Pod's spec is complete, and needs no account but its namespace's default one.
+fn can_run(spec: &Value) -> bool {
+    let containers = spec.items("/containers");
+    !containers.is_empty()
+        && containers
+            .iter()
+            .all(|container| !container.text("/image").is_empty())
+        && ["", "default"].contains(&spec.text("/serviceAccountName"))
 }

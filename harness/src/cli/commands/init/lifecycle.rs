@@ -1,0 +1,141 @@
+//! The first scenario for a kind: a sample is created, changed and deleted.
+
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::samples::{Sample, is_about};
+use crate::{
+    k8s::{object::Fields, view, yaml},
+    project::Project,
+};
+
+/// The API server sets this label itself.
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// The selectors of a hook, of a policy's constraints or of a binding.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Selectors {
+    namespace_selector: LabelSelector,
+    object_selector: LabelSelector,
+}
+
+/// Gives the scenario's path in the scenario folder.
+pub fn file_name(sample: &Sample) -> PathBuf {
+    // A kind is a single word, but nothing has checked this one yet.
+    let kind = sample
+        .object
+        .kind()
+        .replace(|c: char| !c.is_alphanumeric(), "-");
+    Path::new(&kind.to_lowercase()).join("lifecycle.yaml")
+}
+
+/// Gives the scenario's text.
+pub fn text(sample: &Sample, project: &Project) -> String {
+    let mut namespace_labels = BTreeMap::new();
+    let mut object_labels = BTreeMap::new();
+    for selectors in selectors_for(&sample.object, project) {
+        namespace_labels.extend(wanted_labels(selectors.namespace_selector));
+        object_labels.extend(wanted_labels(selectors.object_selector));
+    }
+    let change = json!({"metadata": {"annotations": {"example.com/changed": "yes"}}});
+    let mut scenario = json!({
+        "description": format!("A {} is created, changed and deleted.", sample.object.kind()),
+        "steps": [
+            {"name": "sample", "create": subject(sample, &object_labels, project)},
+            {"patch": "sample", "merge": change},
+            {"delete": "sample"},
+        ],
+    });
+    if !namespace_labels.is_empty() {
+        scenario["namespace"] = json!({"labels": namespace_labels});
+    }
+    yaml::scenario(&scenario)
+}
+
+/// Gives what the first step creates: the sample's file, or else the object itself.
+fn subject(sample: &Sample, labels: &BTreeMap<String, String>, project: &Project) -> Value {
+    let mut metadata = json!({});
+    // Without a namespace of its own, the object goes into the scenario's.
+    if !sample.object.namespace().is_empty() {
+        metadata["namespace"] = Value::Null;
+    }
+    if !labels.is_empty() {
+        metadata["labels"] = json!(labels);
+    }
+    if let Some(file) = &sample.file
+        && let Some(way_to_root) = way_to_root(&project.config.scenarios)
+    {
+        let mut subject = json!({"file": way_to_root.join(file)});
+        if metadata != json!({}) {
+            subject["merge"] = json!({"metadata": metadata});
+        }
+        return subject;
+    }
+    if sample.object.name().is_empty() {
+        metadata["name"] = "sample".into();
+    }
+    let mut object = sample.object.clone();
+    json_patch::merge(&mut object, &json!({"metadata": metadata}));
+    object
+}
+
+/// Gives the path from a kind's folder of scenarios to the root, if that folder is below the root.
+fn way_to_root(scenarios: &Path) -> Option<PathBuf> {
+    let mut way = PathBuf::from("..");
+    for part in scenarios.components() {
+        match part {
+            Component::Normal(_) => way.push(".."),
+            Component::CurDir => {}
+            _ => return None,
+        }
+    }
+    Some(way)
+}
+
+/// Lists the selectors that an object must meet, for the hooks and the policies to see it.
+fn selectors_for(object: &Value, project: &Project) -> Vec<Selectors> {
+    let mut selectors = Vec::new();
+    for hook in &project.hooks {
+        if hook
+            .rules
+            .iter()
+            .any(|rule| is_about(rule, object, project))
+        {
+            selectors.push(Selectors {
+                namespace_selector: hook.namespace_selector.clone(),
+                object_selector: hook.object_selector.clone(),
+            });
+        }
+    }
+    for manifest in project.manifests.objects() {
+        let scope = match manifest {
+            policy if policy.is_policy() => &policy["spec"]["matchConstraints"],
+            binding if binding.is_policy_binding() => &binding["spec"]["matchResources"],
+            _ => continue,
+        };
+        // A binding need not have any.
+        selectors.extend(view::read::<Selectors>(scope));
+    }
+    selectors
+}
+
+/// Gives labels that meet a selector.
+fn wanted_labels(selector: LabelSelector) -> BTreeMap<String, String> {
+    let mut labels = selector.match_labels.unwrap_or_default();
+    for requirement in selector.match_expressions.unwrap_or_default() {
+        // The other two operators are met by an object without the label.
+        if ["In", "Exists"].contains(&requirement.operator.as_str()) {
+            let value = requirement.values.into_iter().flatten().next();
+            labels.insert(requirement.key, value.unwrap_or("true".to_owned()));
+        }
+    }
+    labels.remove(NAME_LABEL);
+    labels
+}
