@@ -24,4 +24,5 @@ mod setup;
 mod shared;
 mod snapshots;
 mod tables;
+mod tutorial;
 mod watch;
