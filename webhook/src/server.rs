@@ -126,9 +126,10 @@ impl Server {
 
         closing.send_replace(());
         tracing::info!("closing");
-        match timeout(FINISH_TIME, closing.closed()).await {
-            Ok(()) => tracing::info!("every connection has ended"),
-            Err(_) => tracing::warn!("leaving reviews that the API server has given up on"),
+        if timeout(FINISH_TIME, closing.closed()).await.is_ok() {
+            tracing::info!("every connection has ended");
+        } else {
+            tracing::warn!("leaving reviews that the API server has given up on");
         }
     }
 }

@@ -7,6 +7,7 @@ use super::{body, metrics::Metrics, rejection::Rejection};
 use crate::{
     addresses::allocator::Allocator,
     admission::{
+        object::LONGEST_NAME,
         refusal::Refusal,
         review::{Request, Review, Verdict},
     },
@@ -92,7 +93,7 @@ fn log(route: Route, request: &Request, verdict: &Verdict) {
     let operation = request.operation.name();
     let [uid, namespace, name] = [&request.uid, &request.namespace, &request.name].map(|text| {
         // A name reaches a mutating hook unchecked.
-        &text[..text.floor_char_boundary(crate::admission::object::LONGEST_NAME)]
+        &text[..text.floor_char_boundary(LONGEST_NAME)]
     });
     match verdict {
         Ok(_) => tracing::debug!(uid, kind, hook, operation, namespace, name, "allowed"),

@@ -4,7 +4,13 @@
 //! hooks refused these values merely by decoding the object. Views skip most fields, so each kind
 //! lists the fields that need this check.
 
-use std::{borrow::Cow, collections::HashMap, fmt::Write};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    fmt::Write,
+    hash::{BuildHasher, RandomState},
+    sync::LazyLock,
+};
 
 use serde_json::value::RawValue;
 
@@ -73,10 +79,13 @@ pub fn errors(
     old: Option<&RawValue>,
 ) -> Vec<FieldError> {
     let mut errors = Vec::new();
-    let Some(spec) = spec_of(new) else {
-        return errors;
-    };
     for &field in fields {
+        // A search for the field's own name is far quicker than a parse, and most often fails.
+        let name = field.0.iter().rfind(|step| **step != EACH).unwrap_or(&"");
+        let Some(spec) = spec_of(new.filter(|new| new.get().contains(&format!("\"{name}\""))))
+        else {
+            continue;
+        };
         // Nearly every object is sound, so the stored one is read only when this one is not.
         let mut stored = None;
         each_undecodable(spec, field, &mut Vec::new(), &mut |place, value| {
@@ -116,10 +125,6 @@ fn count_undecodable(object: Option<&RawValue>, field: GoField) -> HashMap<u64, 
 ///
 /// It is a keyed hash, so that a great many of them take little memory and none can be forged.
 fn identity(place: &[Step], value: &RawValue) -> u64 {
-    use std::{
-        hash::{BuildHasher, RandomState},
-        sync::LazyLock,
-    };
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
     let keys: Vec<_> = place
@@ -152,10 +157,7 @@ fn each_undecodable<'a>(
         json::items(value)
             .enumerate()
             .for_each(|(index, item)| descend(Step::Index(index), item));
-    } else if value.get().contains(next)
-        // The search spares a parse wherever the field is absent.
-        && let Some(child) = json::field(value, next)
-    {
+    } else if let Some(child) = json::field(value, next) {
         descend(Step::Key(next.into()), child);
     }
 }
