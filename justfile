@@ -17,6 +17,10 @@ test:
 test-containers:
     tests/containers.sh
 
+# Builds the packages, and installs them as users and the action would.
+test-packages: dist
+    tests/packages.sh
+
 # Runs every scenario on the webhook that `kind-up` has deployed.
 [positional-arguments]
 test-deployed *arguments:

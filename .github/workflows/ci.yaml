@@ -17,6 +17,13 @@ jobs:
       - run: just lint
       - run: just test
 
+  packages:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+      - uses: ./.github/actions/set-up
+      - run: just test-packages
+
   scenarios:
     name: ${{ matrix.backend }} ${{ matrix.kubernetes }}
     runs-on: ubuntu-latest
