@@ -33,7 +33,7 @@ use crate::{
     environment::{Environment, Error},
     k8s::object::Fields,
     project::{
-        scenario::{Scenario, Step, Verb},
+        scenario::{Scenario, Step},
         source::Problem,
     },
     runner::event::{Case, Status},
@@ -44,6 +44,13 @@ pub(crate) struct Report {
     /// Each finding, each check without one, and each scenario that could not be played.
     pub cases: Vec<Case>,
     pub warnings: Vec<String>,
+}
+
+/// How far an audit has got, counted in scenarios and then in checks.
+pub(crate) struct Progress {
+    pub done: usize,
+    pub total: usize,
+    pub detail: String,
 }
 
 /// An audit under way.
@@ -60,36 +67,48 @@ enum Halt {
     Failed(Problem),
 }
 
-/// Runs every check, and writes the reproducers into `folder`. `progress` is told what is going on.
+/// Runs every check, and writes the reproducers into `folder`.
 pub(crate) async fn run(
     environment: &Arc<Environment>,
     scenarios: &[Scenario],
     folder: &Path,
-    mut progress: impl FnMut(String),
+    mut progress: impl FnMut(Progress),
 ) -> Result<Report, Error> {
     let mut audit = Audit {
         checks: checks::all(),
         ledger: Ledger::default(),
         samples: Vec::new(),
     };
+    let total = scenarios.len() + audit.checks.len();
     let mut unplayed = Vec::new();
     for (done, scenario) in scenarios.iter().enumerate() {
+        let detail = format!("{done} of {} scenarios varied", scenarios.len());
+        progress(Progress {
+            done,
+            total,
+            detail,
+        });
         if let Some(halt) = audit.survey(environment, scenario).await? {
             unplayed.push(halt.into_case(scenario));
         }
-        progress(format!(
-            "{} of {} scenarios varied",
-            done + 1,
-            scenarios.len()
-        ));
     }
-    for check in &mut audit.checks {
+    for (check, done) in audit.checks.iter_mut().zip(scenarios.len()..) {
         let description = check.description();
-        progress(format!("trying {}", description.name));
+        let detail = format!("trying {}", description.name);
+        progress(Progress {
+            done,
+            total,
+            detail,
+        });
         let mut lab = Lab::new(environment, &mut audit.ledger, description);
         check.after_scenarios(&mut lab, &audit.samples).await?;
     }
-    progress("shrinking what was found".into());
+    let detail = "shrinking what was found".to_owned();
+    progress(Progress {
+        done: total,
+        total,
+        detail,
+    });
     let mut report = verdicts::conclude(environment, audit.ledger, folder).await?;
     report.cases.extend(unplayed);
     Ok(report)
@@ -135,7 +154,7 @@ impl Audit {
             Played::AsExpected(record) => record,
             Played::Unexpected { record, unmet } => {
                 let is_reported = Trouble::malfunction(&record)
-                    .is_some_and(|trouble| self.ledger.has_blamed(&trouble.culprit));
+                    .is_some_and(|trouble| !self.ledger.accusers(&trouble.culprit).is_empty());
                 return Ok(Some(if is_reported {
                     Halt::Skipped("a finding stops it before its end".into())
                 } else {
@@ -171,7 +190,7 @@ impl Audit {
         step: &Step,
     ) -> Result<Option<Sample>, Error> {
         let action = &step.action;
-        if !is_admitted(action.verb) || action.fault.is_some() || action.bypass {
+        if !action.verb.is_write() || action.fault.is_some() || action.bypass {
             return Ok(None);
         }
         let Some(record) = probe.dry_run(action).await? else {
@@ -211,11 +230,6 @@ impl Halt {
             },
         }
     }
-}
-
-/// Whether admission sees such a request, and can be asked about it without any effect.
-fn is_admitted(verb: Verb) -> bool {
-    verb != Verb::Get
 }
 
 /// Givens are requests too. The last ones, back to one that only `given` can express, become steps.

@@ -6,9 +6,23 @@ use serde_json::Value;
 
 use crate::{
     environment::Environment,
-    k8s::{object::Fields, policy::Policy, registration::Phase, resource::Resource, rule::Rule},
-    project::{scenario::Scenario, source::Place},
+    k8s::{
+        object::Fields, operation::Operation, policy::Policy, registration::Phase,
+        resource::Resource, rule::Rule,
+    },
+    project::{config::Backend, scenario::Scenario, source::Place},
 };
+
+/// The name and the rules of each hook and each of the manifests' policies.
+pub(crate) fn rules_by_owner(environment: &Environment) -> Vec<(String, Vec<Rule>)> {
+    let hooks = environment.hooks.admission();
+    let hooks = hooks
+        .iter()
+        .map(|hook| (hook.name.clone(), hook.rules.clone()));
+    let policies = environment.project.manifests.policies.iter();
+    let policies = policies.map(|policy| (policy.name.clone(), policy.rules().to_vec()));
+    hooks.chain(policies).collect()
+}
 
 /// The rules of the hooks, and of the policies that apply to this scenario.
 pub(crate) fn rules(environment: &Environment, scenario: &Scenario) -> Vec<Rule> {
@@ -26,6 +40,17 @@ pub(crate) fn rules(environment: &Environment, scenario: &Scenario) -> Vec<Rule>
         rules.extend_from_slice(policy.rules());
     }
     rules
+}
+
+/// Whether some hook of this name matches the operation on this kind.
+pub(crate) fn is_asked(
+    environment: &Environment,
+    name: &str,
+    operation: Operation,
+    resource: &Resource,
+) -> bool {
+    let mut hooks = environment.hooks.admission().into_iter();
+    hooks.any(|hook| hook.name == name && hook.applies_to(operation, resource, ""))
 }
 
 /// Where the manifests declare the hook or policy with this name.
@@ -106,6 +131,14 @@ pub(crate) fn replicas_pointer(environment: &Environment, resource: &Resource) -
 /// their writes cannot be seen.
 pub(crate) fn take_writes(environment: &Environment) -> Option<Vec<(Instant, String)>> {
     let mut webhooks = environment.webhooks.iter();
-    let has_server = webhooks.any(|webhook| webhook.entry.url.is_none());
+    let has_server = webhooks.any(|webhook| webhook.entry.is_started());
     (environment.cluster.is_ours && has_server).then(|| environment.tap.take_writes())
+}
+
+/// Whether the cluster is known to have no node, so that no Pod ever runs.
+pub(crate) fn is_nodeless(environment: &Environment) -> bool {
+    matches!(
+        environment.project.config.backend,
+        Backend::Local | Backend::K3s
+    )
 }

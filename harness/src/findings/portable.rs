@@ -7,9 +7,8 @@ use crate::{
     environment::Environment,
     host::runtime::lock,
     k8s::object::{Fields, rewrite, strip_server_metadata},
-    project::scenario::{Action, NAMESPACE, Patch, Scenario, Step, Subject},
+    project::scenario::{Action, NAMESPACE, Scenario, Subject},
     runner::Session,
-    transcript::Redactor,
 };
 
 /// Something that the API server has handled, fit to stand in a scenario.
@@ -79,40 +78,7 @@ pub(crate) fn without_secrets(environment: &Environment, scenario: &Scenario) ->
     let redactor = lock(&environment.log_redactor);
     let mut scenario = scenario.clone();
     for step in scenario.all_steps_mut() {
-        hide_secrets(&redactor, step);
+        redactor.disguise_step(step);
     }
     scenario
-}
-
-// SHIM: goes when the redactor has `disguise_step`.
-fn hide_secrets(redactor: &Redactor, Step { action, expect, .. }: &mut Step) {
-    // A reference does not always spell out its kind, so then every kind's masks apply.
-    let kind = action.object().map(|object| object.kind().to_owned());
-    let object = if let Subject::Object(object) = &mut action.subject {
-        Some(object)
-    } else {
-        None
-    };
-    for value in object.into_iter().chain(&mut expect.object) {
-        redactor.disguise(value, kind.as_deref());
-    }
-    match &mut action.patch {
-        Some(Patch::Merge(patch) | Patch::Strategic(patch)) => redactor.disguise(patch, None),
-        Some(Patch::Json(Value::Array(operations))) => {
-            for operation in operations
-                .iter_mut()
-                .filter(|operation| operation.get("value").is_some())
-            {
-                let path = operation.text("/path").to_owned();
-                let nest = |inner, key: &str| serde_json::json!({crate::k8s::pointer::unescape(key): inner});
-                let mut whole = path
-                    .rsplit('/')
-                    .filter(|key| !key.is_empty())
-                    .fold(operation["value"].take(), nest);
-                redactor.disguise(&mut whole, None);
-                operation["value"] = whole.pointer(&path).cloned().unwrap_or("redacted".into());
-            }
-        }
-        _ => {}
-    }
 }

@@ -22,7 +22,7 @@ pub(crate) fn past_hooks(action: Action) -> Action {
 /// The same request, which stores nothing.
 pub(crate) fn as_dry_run(action: Action) -> Action {
     Action {
-        dry_run: action.verb != Verb::Get,
+        dry_run: action.verb.is_write(),
         ..action
     }
 }
@@ -59,7 +59,9 @@ pub(crate) fn resulting_in(action: Action, part: Value) -> Step {
 
 /// A step of whose resulting object a CEL expression must be true.
 pub(crate) fn satisfying(action: Action, expression: String) -> Step {
-    // SHIM: goes when `Expect` has `cel`.
-    drop(expression);
-    allowed(action)
+    let expect = Expect {
+        cel: vec![expression],
+        ..Expect::default()
+    };
+    expecting(action, expect)
 }

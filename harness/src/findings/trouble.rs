@@ -49,6 +49,16 @@ const IMMUTABLE: [&str; 12] = [
     "shrink",
     "downgrad",
 ];
+/// How hooks say, in lower case, that they have no code for a kind.
+const UNKNOWN: [&str; 7] = [
+    "not support",
+    "unsupported kind",
+    "unsupported resource",
+    "unknown kind",
+    "unexpected",
+    "unhandled",
+    "is registered for",
+];
 /// How hooks say, in lower case, that a rule is only for new objects.
 const ON_CREATION: [&str; 6] = [
     "on create",
@@ -148,6 +158,11 @@ impl Trouble {
     /// Whether it is a refusal that says that the object or a field may not change.
     pub fn pleads_immutability(&self) -> bool {
         self.nature == Nature::Refused && mentions(&self.what, &IMMUTABLE)
+    }
+
+    /// Whether it is a refusal that says that the hook does not know this kind.
+    pub fn rejects_kind(&self, kind: &str) -> bool {
+        self.nature == Nature::Refused && self.what.contains(kind) && mentions(&self.what, &UNKNOWN)
     }
 
     /// Whether it is a refusal that says that its rule is one for new objects.

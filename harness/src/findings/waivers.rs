@@ -1,5 +1,6 @@
 //! The findings that a project accepts.
 
+use super::{audit, fuzz};
 use crate::project::{
     config::{Config, Waiver},
     source::Problems,
@@ -28,11 +29,13 @@ impl<'a> Waivers<'a> {
         Some(&self.waivers[index].reason)
     }
 
-    /// A warning for each waiver that has covered nothing, and so may hide a later bug.
+    /// A warning for each waiver of an audit's check that has covered nothing. It could hide a
+    /// later bug.
     pub fn warnings(&self) -> Vec<String> {
+        let checks = audit::names();
         let waivers = self.waivers.iter().zip(&self.is_used);
         waivers
-            .filter(|(_, is_used)| !**is_used)
+            .filter(|(waiver, is_used)| !**is_used && checks.contains(&waiver.check.as_str()))
             .map(|(Waiver { check, hook, .. }, _)| match hook {
                 Some(hook) => format!("the waiver of {check} for {hook} covers nothing"),
                 None => format!("the waiver of {check} covers nothing"),
@@ -41,14 +44,26 @@ impl<'a> Waivers<'a> {
     }
 }
 
-/// Finds the waivers that name none of the `checks`.
-pub(crate) fn find_unknown_checks(config: &Config, checks: &[&str]) -> Result<(), Problems> {
+/// All that a waiver may name: the audit's checks, and the fuzzer's kinds of failure.
+pub(crate) fn waivable() -> Vec<&'static str> {
+    let mut names = audit::names();
+    for name in fuzz::NAMES {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// Finds the waivers that name nothing.
+pub(crate) fn find_unknown_checks(config: &Config) -> Result<(), Problems> {
+    let checks = waivable();
     let mut problems = Problems::default();
     for (index, Waiver { check, .. }) in config.audit.waive.iter().enumerate() {
         if !checks.contains(&check.as_str()) {
             let place = config.place.at("audit").at("waive").at(index).at("check");
             let problem = place.problem(format_args!("the audit has no check `{check}`"));
-            problems.add(problem.suggest(check, checks));
+            problems.add(problem.suggest(check, &checks));
         }
     }
     problems.or(())

@@ -132,11 +132,6 @@ impl Redactor {
         disguise::step(self, step);
     }
 
-    // SHIM: use `disguise_step` of the environment's `log_redactor`.
-    pub fn disguise(&self, object: &mut Value, kind: Option<&str>) {
-        disguise::value(self, object, kind);
-    }
-
     fn hide_fields(&self, object: &mut Value, kind: &str, before: &Value) {
         self.masks.hide(object, Some(kind), before);
         self.node_ports.hide(object);

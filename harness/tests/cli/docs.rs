@@ -4,8 +4,9 @@ use crate::project::Project;
 
 #[test]
 fn the_reference_and_the_schemas_are_current() {
-    let generated: [(&str, &[_]); 3] = [
+    let generated: [(&str, &[_]); 4] = [
         ("cli.md", &["reference"]),
+        ("checks.md", &["reference", "checks"]),
         ("schemas/config.json", &["schema", "config"]),
         ("schemas/scenario.json", &["schema", "scenario"]),
     ];

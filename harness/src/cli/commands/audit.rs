@@ -6,7 +6,7 @@ use crate::{
     cli::{
         arguments::GlobalArgs,
         exit::Exit,
-        findings::{FindingArgs, pacer, prepare},
+        findings::{FindingArgs, prepare},
         run::{self, Events, Work},
         signals,
     },
@@ -33,7 +33,7 @@ pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
 
 async fn audit(global: &GlobalArgs, options: &FindingArgs) -> Result<Exit, Exit> {
     let (project, scenarios, reporter, out) = prepare(global, options, true).await?;
-    waivers::find_unknown_checks(&project.config, &audit::names())?;
+    waivers::find_unknown_checks(&project.config).map_err(|problems| reporter.refuse(problems))?;
     run::on_each_version(global, project, reporter, &Auditing { scenarios, out }).await
 }
 
@@ -57,13 +57,16 @@ impl Work for Auditing {
     }
 
     async fn run(&self, environment: &Arc<Environment>, events: &Events) -> Result<End, Error> {
-        let mut pace = pacer(events);
-        let report = audit::run(environment, &self.scenarios, &self.out, |line| {
-            pace(&|| line.clone());
+        // The reporter listens for as long as the work runs, so sending cannot fail.
+        let report = audit::run(environment, &self.scenarios, &self.out, |progress| {
+            let _ = events.send(Event::Advanced {
+                done: progress.done as u64,
+                total: progress.total as u64,
+                detail: progress.detail,
+            });
         });
         let Report { cases, warnings } = report.await?;
         for case in cases {
-            // Nobody listens only once the run is being stopped.
             let _ = events.send(Event::Finished(case));
         }
         Ok(End {

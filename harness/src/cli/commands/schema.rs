@@ -4,7 +4,7 @@ use schemars::generate::SchemaSettings;
 
 use crate::{
     cli::{arguments::GlobalArgs, exit::Exit, report::print_document},
-    findings::audit,
+    findings::waivers,
     project::{config::Config, scenario::WrittenScenario},
 };
 
@@ -31,9 +31,9 @@ pub async fn run(_: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
         FileKind::Scenario => generator.into_root_schema_for::<WrittenScenario>(),
     };
     let mut schema = schema.to_value();
-    // The config holds a check's name as text, since only the audit knows its checks.
+    // The config holds a check's name as text, since only the audit and the fuzzer know theirs.
     if let Some(check) = schema.pointer_mut("/definitions/Waiver/properties/check") {
-        check["enum"] = audit::names().into();
+        check["enum"] = waivers::waivable().into();
     }
     // The order of keys would otherwise depend on the features that serde_json was built with.
     schema.sort_all_objects();

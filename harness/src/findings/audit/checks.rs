@@ -6,6 +6,7 @@ mod container_lists;
 mod control_plane;
 mod conversion;
 mod create_update;
+mod dead_rule;
 mod delete;
 mod determinism;
 mod dry_run;
@@ -22,6 +23,7 @@ mod scale_bypass;
 mod self_lockout;
 mod subresources;
 mod unknown_fields;
+mod wildcards;
 
 use super::check::Check;
 
@@ -44,6 +46,8 @@ pub(super) fn all() -> Vec<Box<dyn Check>> {
         Box::new(container_lists::ContainerLists),
         Box::new(scale_bypass::ScaleBypass),
         Box::new(subresources::Subresources),
+        Box::new(wildcards::Wildcards),
+        Box::new(dead_rule::DeadRule),
         Box::new(conversion::Conversion),
         Box::new(restricted_namespace::RestrictedNamespace),
         Box::new(dry_run::DryRun::default()),

@@ -53,7 +53,7 @@ impl Ledger {
         *asked <= most
     }
 
-    /// Whether the sample is the check's first that was treated in its way, or its first in a scope.
+    /// Whether the sample is the check's first with its treatment, or its first in a scope.
     pub fn is_novel(&mut self, check: &Description, sample: &Sample) -> bool {
         let has_new_treatment = self.is_due(check, sample.treatment(), 1);
         let has_new_scope = self.is_due(check, sample.origin.scope(), 1);
@@ -69,9 +69,12 @@ impl Ledger {
         }
     }
 
-    pub fn has_blamed(&self, culprit: &str) -> bool {
-        let mut sightings = self.entries.iter().map(|entry| &entry.sighting);
-        sightings.any(|seen| seen.culprit == culprit && seen.severity == Severity::Fault)
+    /// The checks that have found a fault in this hook or policy.
+    pub fn accusers(&self, culprit: &str) -> Vec<&'static str> {
+        let faults = self.entries.iter().filter(|Entry { sighting, .. }| {
+            sighting.culprit == culprit && sighting.severity == Severity::Fault
+        });
+        faults.map(|entry| entry.check.name).collect()
     }
 
     pub fn take_entries(&mut self) -> Vec<Entry> {

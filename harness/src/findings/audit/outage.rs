@@ -3,9 +3,8 @@
 use super::{sighting::Sighting, trial::Trial};
 use crate::{
     environment::Error,
-    findings::steps::{as_dry_run, expecting},
-    project::scenario::{Action, Expect},
-    transcript::Call,
+    findings::steps::{allowed, as_dry_run},
+    project::scenario::{Action, Fault, HookFault},
 };
 
 /// Sends a request that the cluster depends on as a dry run. Among the hooks and policies that
@@ -24,28 +23,39 @@ pub(super) async fn report_dependence(
         return Ok(());
     }
     trial.count();
-    let (closed, others): (Vec<&Call>, Vec<&Call>) = record
-        .calls()
-        .partition(|call| call.fails_closed && is_suspect(&call.hook));
-    // A `fault` would show the outage itself, but could not fire once the hook is left out.
-    let expect = Expect {
-        hooks: Some(others.iter().map(|call| call.hook.clone()).collect()),
-        ..Expect::default()
-    };
-    let step = expecting(as_dry_run(request.clone()), expect);
-    let asked = closed
+    let request = as_dry_run(request.clone());
+    for decision in record
+        .decisions
         .iter()
-        .map(|call| (&*call.hook, format!("It is asked about {subject}.")));
-    let refusing = record
-        .objectors()
-        .filter(|objector| objector.call().is_none());
-    let refusing = refusing
-        .filter(|objector| is_suspect(objector.by()))
-        .map(|objector| (objector.by(), format!("It refuses {subject}.")));
-    for (culprit, evidence) in asked.chain(refusing) {
+        .filter(|decision| is_suspect(decision.by()))
+    {
+        let culprit = decision.by();
+        let (evidence, action) = match decision.call() {
+            Some(call) if call.fails_closed => (
+                format!("It is asked about {subject}."),
+                with_hook_down(&request, culprit),
+            ),
+            None if decision.objection().is_some() => {
+                (format!("It refuses {subject}."), request.clone())
+            }
+            _ => continue,
+        };
         // Shrinking would drop the very labels and namespace that a fix selects by.
-        let sighting = Sighting::new(culprit, evidence).shown_by([step.clone()]);
+        let sighting = Sighting::new(culprit, evidence).shown_by([allowed(action)]);
         trial.report(sighting.shared().keeping("/metadata"));
     }
     Ok(())
+}
+
+fn with_hook_down(request: &Action, hook: &str) -> Action {
+    let fault = HookFault {
+        hook: hook.to_owned(),
+        with: Fault::Drop,
+        // Once the hook is mended, it is not called.
+        optional: true,
+    };
+    Action {
+        fault: Some(fault),
+        ..request.clone()
+    }
 }

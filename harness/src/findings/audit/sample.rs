@@ -46,6 +46,8 @@ pub(super) struct Sample {
     /// Whether it creates an object, by `create` or by `apply`.
     pub is_create: bool,
     pub denials: Vec<Denial>,
+    /// The hooks that are called, and the policies that do more than let it pass.
+    pub asked: BTreeSet<String>,
     /// The fields that mutators change, with `*` for indexes.
     pub changed: BTreeSet<String>,
     /// The operations on its kind that some hook or policy matches.
@@ -136,7 +138,12 @@ impl Origin {
 impl Sample {
     /// None if the request is about nothing that the cluster serves.
     pub fn new(probe: &Probe, origin: Origin, action: &Action, record: &Record) -> Option<Self> {
-        let resource = probe.resource(action)?;
+        let mut action = action.clone();
+        if matches!(action.subject, Subject::WorkloadPod) {
+            // The Pod is made only when its step runs, but the checks need it written out.
+            action.subject = Subject::Object(probe.creatable(&record.sent));
+        }
+        let resource = probe.resource(&action)?;
         let request = format!("{} {}", serde_name(action.verb), record.subject);
         let title = format!("`{}` of {}", probe.redact(&request), origin.scenario.id);
         let denials = record.objectors().filter_map(|objector| {
@@ -158,11 +165,16 @@ impl Sample {
             outcome: record.outcome,
             is_create: is_new && action.subresource.is_none(),
             denials: denials.collect(),
+            asked: record
+                .decisions
+                .iter()
+                .map(|decision| decision.by().to_owned())
+                .collect(),
             changed: changed.map(|pointer| generalised(&pointer)).collect(),
             checked: checked.collect(),
-            handle: probe.by_name(action),
+            handle: probe.by_name(&action),
             origin: Origin { title, ..origin },
-            action: action.clone(),
+            action,
             resource,
         })
     }
@@ -194,6 +206,7 @@ impl Sample {
         json!([
             self.resource.api_version(),
             self.kind(),
+            self.asked,
             self.changed,
             deniers
         ])

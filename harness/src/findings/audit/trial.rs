@@ -70,14 +70,14 @@ impl<'a, 'session> Trial<'a, 'session> {
         self.ledger.is_novel(self.check, sample)
     }
 
-    /// Notes that the check has put its question to a hook or a policy, without which it is skipped.
+    /// Notes that the check has put its question to a hook or a policy. Else it is skipped.
     pub fn count(&mut self) {
         self.ledger.count(self.check);
     }
 
-    /// Whether some check has already found a fault in this hook or policy.
-    pub fn has_blamed(&self, culprit: &str) -> bool {
-        self.ledger.has_blamed(culprit)
+    /// Whether the check of this name has already found a fault in this hook or policy.
+    pub fn has_blamed(&self, check: &str, culprit: &str) -> bool {
+        self.ledger.accusers(culprit).contains(&check)
     }
 
     /// Sends a request for real, as a part of the experiment. Gives its record if it was allowed.
@@ -150,6 +150,8 @@ impl<'a, 'session> Trial<'a, 'session> {
             .shown_by(variation.control_step().into_iter().chain([step]));
         sighting.symptom = Some(self.symptom(trouble, &variation.action));
         sighting.grouping = match trouble.nature {
+            // A hook that ignores the subresource fails on each in another way, for one reason.
+            Nature::Broken if variation.action.subresource.is_some() => Grouping::ByCulprit,
             Nature::Broken | Nature::Unusable => Grouping::BySymptom,
             Nature::MadeInvalid | Nature::UnescapedSlash => Grouping::ByCulprit,
             Nature::Refused => Grouping::All,

@@ -9,15 +9,18 @@ use crate::{
         audit::{
             check::{Check, Description},
             sample::Sample,
+            sighting::Sighting,
             trial::{Trial, Variation},
         },
-        edit,
+        edit::{self, differences, excerpt},
         finding::Explanation,
         pods,
+        steps::resulting_in,
         trouble::{Nature, Trouble},
     },
     k8s::{object::Fields, pointer::escape},
-    transcript::Record,
+    project::scenario::Outcome,
+    transcript::{Record, decision::Change},
 };
 
 /// With a number, the name of the user's copy of an item. It is short enough for a port.
@@ -28,6 +31,11 @@ const SAME_NAME: Explanation = Explanation {
                   refuses the object. That happens to copies of a Pod, as backups and `kubectl \
                   debug` make them, and to users who chose the same name.",
     fix: "Look for each item by its name before you add it.",
+};
+const STOPS_EARLY: Explanation = Explanation {
+    consequence: "It takes its volume for a sign that all is done, so containers get nothing if \
+                  the user has that volume too, or if another hook adds them later.",
+    fix: "Look for each thing that you add on its own.",
 };
 
 pub struct Collision;
@@ -47,7 +55,8 @@ impl Check for Collision {
             name: "collision",
             method: "Puts the items that a mutator adds into the object first, under other names, \
                      so that they have the same mount path, port or key. Reports a break or an \
-                     invalid result. With the same names, an invalid result is advice.",
+                     invalid result. With the same names, an invalid result is advice, and so \
+                     is a mutator that stops at its volume.",
             needs: "a mutator that adds an item to a list",
             explanation: Explanation {
                 consequence: "It adds an item with a mount path, port or key that the user's own \
@@ -67,7 +76,7 @@ impl Check for Collision {
         let Some(object) = sample.admitted().filter(|_| trial.is_novel(sample)) else {
             return Ok(());
         };
-        for (_, change) in record.mutations() {
+        for (mutator, change) in record.mutations() {
             let mut all = Vec::new();
             collect_additions("", change.before, change.after, &mut all);
             for added in &mut all {
@@ -84,7 +93,10 @@ impl Check for Collision {
                     trial.send(&variation).await?;
                 }
                 if let Some(variation) = variation(trial, sample, object, &additions, list) {
-                    try_same_names(trial, &variation, &all[index]).await?;
+                    let record = try_same_names(trial, &variation, &all[index]).await?;
+                    if let Some(record) = record.filter(|_| list.ends_with("/volumes")) {
+                        report_early_stop(trial, mutator.by(), &variation, &record, change);
+                    }
                 }
             }
         }
@@ -96,10 +108,10 @@ async fn try_same_names(
     trial: &mut Trial<'_, '_>,
     variation: &Variation,
     addition: &Addition,
-) -> Result<(), Error> {
+) -> Result<Option<Record>, Error> {
     // An item without a name has only its key, and so is a collision like any other.
     if addition.item.text("/name").is_empty() {
-        return trial.send(variation).await.map(drop);
+        return trial.send(variation).await;
     }
     let record = trial.probe.dry_run(&variation.action).await?;
     if let Some(trouble) = record.as_ref().and_then(Trouble::malfunction)
@@ -110,11 +122,44 @@ async fn try_same_names(
             sighting = sighting.advice().explained_by(SAME_NAME);
         }
         // A mutator that never looks at all has its finding from `idempotence` already.
-        if !trial.has_blamed(&trouble.culprit) {
+        if !trial.has_blamed("idempotence", &trouble.culprit) {
             trial.report(sighting);
         }
     }
-    Ok(())
+    Ok(record)
+}
+
+/// Reports a mutator that does nothing at all to an object which has only its volume so far.
+fn report_early_stop(
+    trial: &mut Trial,
+    mutator: &str,
+    variation: &Variation,
+    record: &Record,
+    usual: Change,
+) {
+    let has_acted = record
+        .mutations()
+        .any(|(decision, _)| decision.by() == mutator);
+    let mut changed = differences(usual.before, usual.after).into_iter();
+    let Some(missing) = changed.find(|pointer| is_in_containers(pointer)) else {
+        return;
+    };
+    if record.outcome == Outcome::Allowed && !has_acted {
+        let (title, difference) = (trial.title(), &variation.difference);
+        let evidence = format!("In {title} {difference}, it leaves out {missing}.");
+        let mut part = trial.probe.portable(&excerpt(usual.after, &missing));
+        pods::remove_token_volume(&mut part);
+        let sighting = Sighting::new(mutator, evidence)
+            .advice()
+            .explained_by(STOPS_EARLY);
+        trial.report(sighting.shown_by([resulting_in(variation.action.clone(), part)]));
+    }
+}
+
+fn is_in_containers(pointer: &str) -> bool {
+    pointer
+        .split('/')
+        .any(|key| pods::CONTAINER_LISTS.contains(&key))
 }
 
 fn variation(

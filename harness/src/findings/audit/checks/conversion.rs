@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,6 +18,7 @@ use crate::{
         },
         edit::{excerpt, generalised, is_within, merged, nodes},
         finding::Explanation,
+        generator::{Density, Generator, Schemas},
         installed,
         steps::{allowed, create, past_hooks, resulting_in},
     },
@@ -27,18 +29,30 @@ use crate::{
 
 /// How many objects are generated for each version.
 const GENERATED: usize = 24;
+/// Full objects show what is lost, and bare ones what a converter takes for granted.
+const DENSITIES: [Density; 3] = [Density::Rich, Density::Sparse, Density::Rich];
+/// An audit of the same project always sends the same objects.
+const SEED: u64 = 1;
 
 const FAILS: Explanation = Explanation {
-    consequence: "An object that was admitted cannot be converted. One such object fails every list \
-                  and watch in that version, which stops controllers and the garbage collector.",
+    consequence: "An object that was admitted cannot be converted. One such object fails every \
+                  list and watch in that version, which stops controllers and the garbage \
+                  collector.",
     fix: "Convert every object that the schema allows, optional fields absent too.",
 };
+const CANNOT_BE_WRITTEN: Explanation = Explanation {
+    consequence: "An object that fits its schema cannot be written in this version, and its user \
+                  gets an internal error.",
+    fix: "Convert every object that the schema allows, or refuse it in the schema.",
+};
+/// The API server's words for a call that got no answer, and for one that got an HTTP error.
+const UNANSWERED: [&str; 2] = ["failed: Post ", "an error on the server"];
 
 pub struct Conversion;
 
 /// The served versions of one kind, as seen from one of them.
 struct Trip<'a> {
-    home: &'a Resource,
+    home: &'a Arc<Resource>,
     versions: &'a [Arc<Resource>],
 }
 
@@ -104,13 +118,21 @@ impl Trip<'_> {
         mut origin: Origin,
         examples: Vec<Value>,
     ) -> Result<(), Error> {
-        let objects = examples; // SHIM: goes when the fuzzer's generator can be asked.
-        let writes: Vec<_> = (objects.iter().enumerate())
-            .map(|(number, object)| {
-                let name = json!({"metadata": {"name": format!("audit-{number}")}});
-                create(merged(object, &name))
-            })
-            .collect();
+        let mut blueprint = Schemas::default()
+            .blueprint(lab.environment.api(), self.home)
+            .await?;
+        blueprint.learn_examples(&examples);
+        let mut generator = Generator::new(&blueprint, Rng::with_seed(SEED));
+        let mut writes = Vec::new();
+        for (number, density) in DENSITIES.iter().cycle().take(GENERATED).enumerate() {
+            let name = json!({"metadata": {"name": format!("audit-{number}")}});
+            let object = merged(&generator.object(*density), &name);
+            // A generated object often breaks some rule, which the parts of a scenario's satisfy.
+            let mended = examples
+                .first()
+                .map(|example| merged(&merged(&object, example), &name));
+            writes.push(create(mended.filter(|_| number % 2 == 1).unwrap_or(object)));
+        }
         let Some(first) = writes.first() else {
             return Ok(());
         };
@@ -128,9 +150,8 @@ impl Trip<'_> {
     async fn make(&self, trial: &mut Trial<'_, '_>, write: &Action) -> Result<(), Error> {
         let written = write.object().cloned().unwrap_or_default();
         let home = &self.home.version;
-        // What the hooks deny, or fail on, is never stored and so never converted.
         let Some(record) = trial.lead_up(write.clone()).await? else {
-            return Ok(());
+            return self.report_refused_write(trial, write).await;
         };
         trial.count();
         let stored = trial
@@ -190,6 +211,32 @@ impl Trip<'_> {
         Ok(())
     }
 
+    /// Reports a write that fails by its conversion. One that the hooks deny needs none.
+    async fn report_refused_write(
+        &self,
+        trial: &mut Trial<'_, '_>,
+        write: &Action,
+    ) -> Result<(), Error> {
+        let record = trial.probe.dry_run(write).await?.unwrap_or_default();
+        if record.outcome != Outcome::Failed || record.objectors().next().is_some() {
+            return Ok(());
+        }
+        trial.count();
+        let (title, home, message) = (trial.title(), &self.home.version, &record.message);
+        let evidence = format!("When the object of {title} is written in {home}: {message}");
+        let sighting = Sighting::new(&self.home.full_name(), evidence)
+            .explained_by(CANNOT_BE_WRITTEN)
+            .shown_by([allowed(write.clone())]);
+        // A converter may well answer that a generated value makes no sense, but must not crash.
+        let has_crashed = UNANSWERED.iter().any(|words| message.contains(words));
+        trial.report(if has_crashed {
+            sighting
+        } else {
+            sighting.advice()
+        });
+        Ok(())
+    }
+
     /// Whether a dry run of the request is allowed. If conversion is why it is not, says so.
     async fn succeeds(
         &self,
@@ -212,7 +259,7 @@ impl Trip<'_> {
         Ok(false)
     }
 
-    /// Reports each field of `expected` that `actual` lacks or has changed, and says if there is one.
+    /// Reports each field of `expected` that `actual` lacks or has changed. True if any.
     fn report_loss(
         &self,
         trial: &mut Trial,

@@ -15,12 +15,13 @@ use crate::{
         },
         edit::{merge_patch, merged},
         finding::Explanation,
-        pods,
+        installed, pods,
         steps::{as_dry_run, denied_by, past_hooks},
         trouble::{Trouble, gist},
     },
-    k8s::object::Fields,
+    k8s::{object::Fields, operation::Operation},
     project::scenario::Outcome,
+    transcript::{Call, Record},
 };
 
 /// How many allowed objects are tried as the starting point of an update.
@@ -30,6 +31,11 @@ const CANNOT_BE_REPAIRED: Explanation = Explanation {
     consequence: "It judges the old object too, so one that is older than a rule, and breaks it, \
                   can never be put right.",
     fix: "Validate the new object, and use the old one only to see what changed.",
+};
+const NOT_ASKED_ON_CREATE: Explanation = Explanation {
+    consequence: "It has a rule for new objects, but is registered for updates only, so what an \
+                  update may not have gets in by a create.",
+    fix: "Match CREATE too.",
 };
 
 pub struct CreateUpdate;
@@ -49,14 +55,39 @@ impl Check for CreateUpdate {
             method: "Updates an allowed object into the content of a denied create, and reports a \
                      rule that this gets round; that is advice if the refusal itself speaks of \
                      creation. Then it stores the denied object past the hooks, and reports it if \
-                     the same rule refuses an update into the allowed content.",
+                     the same rule refuses an update into the allowed content. It also \
+                     reports a hook that would deny a create as it denies an update, but is not \
+                     registered for creates.",
             needs: "a denied and an allowed create of one kind that differ in a mutable field",
             explanation: Explanation {
                 consequence: "What a create may not have gets in by an update, so the rule holds \
                               only for users who do not try twice.",
-                fix: "Match UPDATE too, and validate each field that changed, or refuse the change.",
+                fix: "Match UPDATE too, and validate or refuse each change of a field.",
             },
         }
+    }
+
+    async fn before_step(
+        &mut self,
+        trial: &mut Trial<'_, '_>,
+        sample: &Sample,
+        record: &Record,
+    ) -> Result<(), Error> {
+        for objector in record.objectors().filter(|objector| objector.is_denial()) {
+            if let Some(call) = objector.call()
+                && call.operation() == Operation::Update.as_str()
+                && sample.action.subresource.is_none()
+                && !installed::is_asked(
+                    trial.probe.environment(),
+                    &call.hook,
+                    Operation::Create,
+                    &sample.resource,
+                )
+            {
+                try_as_create(trial, sample, call).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn after_scenarios(
@@ -91,6 +122,40 @@ impl Check for CreateUpdate {
         }
         Ok(())
     }
+}
+
+/// Asks a hook that is registered for updates only what it would say to a create of the same
+/// content. A rule about changes has nothing to compare then, and so does not refuse alike.
+async fn try_as_create(
+    trial: &mut Trial<'_, '_>,
+    sample: &Sample,
+    call: &Call,
+) -> Result<(), Error> {
+    let mut as_create = call.clone();
+    as_create.request["request"]["operation"] = Operation::Create.as_str().into();
+    as_create.request["request"]["oldObject"] = Value::Null;
+    let answer = trial
+        .probe
+        .call_again(&as_create, call.object().clone())
+        .await?;
+    trial.count();
+    let mut content = trial.probe.creatable(call.object());
+    content["metadata"]["name"] = "audit".into();
+    let create = sample.creating(content);
+    if answer.verdict == call.verdict && trial.is_allowed(&create).await? {
+        let title = trial.title();
+        let evidence =
+            format!("It would deny a create with the content of {title}, but is not asked.");
+        let sighting = Sighting::new(&call.hook, evidence).explained_by(NOT_ASKED_ON_CREATE);
+        // Nothing shows that a smaller object would still be denied once the hook is asked.
+        trial.report(
+            sighting
+                .shared()
+                .shown_by([denied_by(create, &call.hook)])
+                .keeping(""),
+        );
+    }
+    Ok(())
 }
 
 impl<'a> Pair<'a> {

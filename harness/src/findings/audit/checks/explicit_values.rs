@@ -25,8 +25,8 @@ use crate::{
 const LARGE: i64 = (1 << 53) + 1;
 
 const OVERWRITTEN_ZERO: Explanation = Explanation {
-    consequence: "It takes an explicit 0, false or empty text for an absent field and sets its \
-                  default, so users cannot ask for that value.",
+    consequence: "It sets its default although the field is given, as a decoder does that takes 0, \
+                  false or empty text for absent. So users cannot ask for that value.",
     fix: "Default a field only when it is absent. In Go, make it a pointer.",
 };
 
@@ -44,7 +44,7 @@ impl Check for ExplicitValues {
             explanation: Explanation {
                 consequence: "It reads integers as floats, so it silently changes large ones, such \
                               as ids, seeds and byte counts.",
-                fix: "Decode numbers as integers or keep their text, and patch only what you change.",
+                fix: "Decode integers as integers, and patch only what you change.",
             },
         }
     }
@@ -99,14 +99,15 @@ fn declared_integers(pointer: &str, value: &Value, schema: &Value, found: &mut V
     }
 }
 
-/// Each scalar that a mutator adds outside the metadata, with the zero of its type.
+/// Each scalar that a mutator adds outside the metadata, with the zero of its type, or with true
+/// where false is the default.
 fn defaulted_fields(record: &Record) -> Vec<(String, Value)> {
     let mut fields = Vec::new();
     for (_, change) in record.mutations() {
         for (pointer, default) in nodes(change.after) {
             let zero = match default {
                 Value::Number(_) => json!(0),
-                Value::Bool(_) => json!(false),
+                Value::Bool(default) => json!(!default),
                 Value::String(_) => json!(""),
                 _ => continue,
             };
@@ -128,7 +129,12 @@ async fn set(
     pointer: &str,
     value: &Value,
 ) -> Result<(), Error> {
-    let key = format!("{} {} {value}", sample.kind(), generalised(pointer));
+    let key = format!(
+        "{} {:?} {} {value}",
+        sample.kind(),
+        sample.asked,
+        generalised(pointer)
+    );
     if !edit::is_reachable(object, pointer) || !trial.is_due(key, 1) {
         return Ok(());
     }

@@ -16,7 +16,7 @@ use crate::{
         edit::nodes,
         finding::Explanation,
         steps::{past_hooks, resulting_in},
-        trouble::{Nature, Trouble},
+        trouble::Trouble,
     },
     k8s::{object::Fields, operation::Operation},
     project::scenario::{Action, Outcome, Verb},
@@ -27,6 +27,16 @@ const BREAKS_TODAYS_RULES: Explanation = Explanation {
                   so it and its namespace are never deleted. Only a bypass could store it today.",
     fix: "Allow an update that leaves the spec alone once deletionTimestamp is set.",
 };
+const LOST_ITS_REFERENCE: Explanation = Explanation {
+    consequence: "Once an object that it refers to is gone, it cannot lose its finalizer. A \
+                  namespace deletes its objects in any order, and so can stay Terminating.",
+    fix: "Look nothing up for an update that leaves the spec alone once deletionTimestamp is set.",
+};
+const BREAKS_A_RULE_FOR_UPDATES: Explanation = Explanation {
+    consequence: "An object that was allowed as it is breaks a rule that only updates are held to, \
+                  so it cannot lose its finalizer, and it and its namespace are never deleted.",
+    fix: "Apply the rule only to a field that changes, or to creates too.",
+};
 const PUTS_IT_BACK: Explanation = Explanation {
     consequence: "It puts a finalizer back on an object that is being deleted, so the object and \
                   its namespace never go.",
@@ -35,10 +45,15 @@ const PUTS_IT_BACK: Explanation = Explanation {
 
 pub struct Finalizer;
 
-/// How the object of an experiment came to be stored.
+/// What is special about the object that is to lose its finalizer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Entry {
-    Admitted,
+enum State {
+    Plain,
+    /// The objects that it may refer to are gone.
+    Orphaned,
+    /// A create may have its content, but an update may not.
+    DeniedAsUpdate,
+    /// It was stored past the hooks, which would have denied it.
     Bypassed,
 }
 
@@ -110,7 +125,7 @@ async fn allowed(trial: &mut Trial<'_, '_>, sample: &Sample, object: &Value) -> 
     if !delete(trial, sample, held.name()).await? {
         return Ok(());
     }
-    let is_free = release(trial, sample, &stored, Entry::Admitted, "").await?;
+    let is_free = release(trial, sample, &stored, State::Plain).await?;
     let references = references(sample, object);
     if !is_free || references.is_empty() {
         return Ok(());
@@ -126,8 +141,8 @@ async fn allowed(trial: &mut Trial<'_, '_>, sample: &Sample, object: &Value) -> 
         };
         trial.lead_up(past_hooks(delete)).await?;
     }
-    let state = " after the scenario's other objects";
-    release(trial, sample, &stored, Entry::Admitted, state)
+
+    release(trial, sample, &stored, State::Orphaned)
         .await
         .map(drop)
 }
@@ -150,10 +165,10 @@ async fn denied(trial: &mut Trial<'_, '_>, sample: &Sample) -> Result<(), Error>
         content
     };
     let create = sample.creating(with_finalizer(&content));
-    let (create, entry) = if !sample.is_create && trial.is_allowed(&create).await? {
-        (create, Entry::Admitted)
+    let (create, state) = if !sample.is_create && trial.is_allowed(&create).await? {
+        (create, State::DeniedAsUpdate)
     } else {
-        (past_hooks(create), Entry::Bypassed)
+        (past_hooks(create), State::Bypassed)
     };
     if let Some(stored) = trial
         .lead_up(create)
@@ -161,7 +176,7 @@ async fn denied(trial: &mut Trial<'_, '_>, sample: &Sample) -> Result<(), Error>
         .and_then(|record| record.object)
         && delete(trial, sample, content.name()).await?
     {
-        release(trial, sample, &stored, entry, "").await?;
+        release(trial, sample, &stored, state).await?;
     }
     Ok(())
 }
@@ -180,12 +195,16 @@ async fn release(
     trial: &mut Trial<'_, '_>,
     sample: &Sample,
     stored: &Value,
-    entry: Entry,
-    state: &str,
+    state: State,
 ) -> Result<bool, Error> {
     let name = trial.probe.portable(&stored.name().into());
     let name = name.text("");
-    let difference = format!("once it is deleted{state} and loses its finalizers");
+    let after = if state == State::Orphaned {
+        " after the scenario's other objects"
+    } else {
+        ""
+    };
+    let difference = format!("once it is deleted{after} and loses its finalizers");
     let mut variation = Variation::of(keeping_finalizers(sample, name, &[]), difference);
     let Some(mut record) = trial.send(&variation).await? else {
         return Ok(false);
@@ -211,11 +230,17 @@ async fn release(
         return Ok(false);
     }
     for trouble in Trouble::objections(&record) {
-        let mut sighting = trial.sighting_of(&trouble, &variation);
-        if entry == Entry::Bypassed && trouble.nature == Nature::Refused {
-            sighting = sighting.advice().explained_by(BREAKS_TODAYS_RULES);
+        let sighting = trial.sighting_of(&trouble, &variation);
+        // One that refuses the plain object too has a single bug.
+        if state != State::Plain && trial.has_blamed("finalizer", &trouble.culprit) {
+            continue;
         }
-        trial.report(sighting);
+        trial.report(match state {
+            State::Plain => sighting,
+            State::Orphaned => sighting.explained_by(LOST_ITS_REFERENCE),
+            State::DeniedAsUpdate => sighting.explained_by(BREAKS_A_RULE_FOR_UPDATES),
+            State::Bypassed => sighting.advice().explained_by(BREAKS_TODAYS_RULES),
+        });
     }
     Ok(record.outcome == Outcome::Allowed)
 }

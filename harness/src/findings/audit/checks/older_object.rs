@@ -102,7 +102,12 @@ async fn update(trial: &mut Trial<'_, '_>, sample: &Sample, object: &Value) -> R
     }
 
     // An object that no mutator touches is the same with them, and `finalizer` has tried that.
-    if is_faulted || sample.changed.is_empty() || sample.resource.is_namespace() {
+    let is_stuck_anyway = sample
+        .asked
+        .iter()
+        .any(|name| trial.has_blamed("finalizer", name));
+    if is_faulted || is_stuck_anyway || sample.changed.is_empty() || sample.resource.is_namespace()
+    {
         return Ok(());
     }
     trial

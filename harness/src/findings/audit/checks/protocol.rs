@@ -23,6 +23,10 @@ const PATCH_AS_NUMBERS: Explanation = Explanation {
                   readers of the protocol may not.",
     fix: "Send it as a base64 string.",
 };
+const NO_REASON: Explanation = Explanation {
+    consequence: "It denies without a message, so the user is told only \"without explanation\".",
+    fix: "Give the reason in `response.status.message`.",
+};
 const BROKEN_POLICY: Explanation = Explanation {
     consequence: "The policy cannot be evaluated, so the request fails, or with failurePolicy \
                   Ignore goes through unchecked.",
@@ -39,7 +43,7 @@ impl Check for Protocol {
             method: "Reads every answer as the API server does. Reports a wrong uid, version or \
                      kind, a patch without its type or from a validating hook, one that does not \
                      apply, and any other broken call or policy. A patch that is sent as an array \
-                     of numbers is advice.",
+                     of numbers is advice, and so is a denial without a message.",
             needs: "a scenario that reaches a hook",
             explanation: Explanation {
                 consequence: "The API server cannot use this answer, so the request fails, or \
@@ -61,6 +65,15 @@ impl Check for Protocol {
             if call.response["response"]["patch"].is_array() {
                 let sighting = Sighting::new(&call.hook, format!("Seen in {}.", trial.title()));
                 trial.report(sighting.advice().shared().explained_by(PATCH_AS_NUMBERS));
+            }
+        }
+        for objector in record.objectors() {
+            if objector
+                .denial()
+                .is_some_and(|(_, message)| message.trim().is_empty())
+            {
+                let sighting = Sighting::new(objector.by(), format!("Seen in {}.", trial.title()));
+                trial.report(sighting.advice().explained_by(NO_REASON));
             }
         }
         let is_delete = matches!(sample.action.verb, Verb::Delete | Verb::DeleteCollection);

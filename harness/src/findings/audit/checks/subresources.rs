@@ -17,7 +17,7 @@ use crate::{
         trouble::Trouble,
     },
     k8s::{object::Fields, operation::Operation, resource::Subresource, rule::Rule},
-    project::scenario::Action,
+    project::scenario::{Action, Verb},
 };
 
 pub struct Subresources;
@@ -56,6 +56,11 @@ impl Check for Subresources {
             let Some((operation, action)) = harmless_request(sample, stored, subresource) else {
                 continue;
             };
+            // On a cluster with nodes, the Pod may be running, and a connection has no dry run.
+            let may_have_nodes = !installed::is_nodeless(trial.probe.environment());
+            if operation == Operation::Connect && may_have_nodes {
+                continue;
+            }
             let mut matching = rules.iter();
             if !matching.any(|rule| rule.matches(operation, &sample.resource, name)) {
                 continue;
@@ -98,8 +103,12 @@ fn harmless_request(
         "Eviction" => json!({"apiVersion": "policy/v1"}),
         "Binding" => json!({"apiVersion": "v1", "target": {"kind": "Node", "name": "audit"}}),
         "TokenRequest" => json!({"apiVersion": "authentication.k8s.io/v1", "spec": {}}),
-        // Options for a proxy are opened as a stream, which cannot be a dry run.
-        kind if kind.ends_with("Options") => return None,
+        // There is no node to connect to, so these end right after admission.
+        "PodExecOptions" => return Some(connection(sample, stored, "command", "true")),
+        "PodAttachOptions" => return Some(connection(sample, stored, "stdout", "true")),
+        "PodPortForwardOptions" => return Some(connection(sample, stored, "ports", "80")),
+        // Whatever goes through a proxy has an effect, if anything answers.
+        kind if kind.ends_with("ProxyOptions") => return None,
         _ if subresource.verbs.iter().any(|verb| verb == "patch") => {
             return Some((Operation::Update, patch));
         }
@@ -112,4 +121,10 @@ fn harmless_request(
         ..create(body)
     };
     Some((Operation::Create, action))
+}
+
+fn connection(sample: &Sample, stored: &Value, option: &str, value: &str) -> (Operation, Action) {
+    let mut action = sample.about(Verb::Connect, stored.name());
+    action.options.insert(option.into(), value.into());
+    (Operation::Connect, action)
 }

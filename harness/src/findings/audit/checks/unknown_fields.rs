@@ -1,6 +1,7 @@
 //! `unknown-fields`: a mutator that drops what it does not know.
 
 use async_trait::async_trait;
+use serde_json::Value;
 
 use crate::{
     environment::Error,
@@ -67,13 +68,23 @@ fn open_maps(call: &Call) -> Vec<String> {
     let mut maps = Vec::new();
     for (pointer, node) in nodes(call.object()).into_iter().rev() {
         let is_the_servers = is_within(&pointer, "/metadata") || is_within(&pointer, "/status");
-        // A map that the hook rewrites anyway may be meant to hold only the hook's entries.
-        let is_kept = matches!(&*pointer, "" | "/spec") || result.pointer(&pointer) == Some(node);
+        // A map that the hook replaces anyway may be meant to hold only the hook's entries.
+        let is_kept =
+            matches!(&*pointer, "" | "/spec") || is_extended(node, result.pointer(&pointer));
         if node.is_object() && is_kept && !is_the_servers {
             maps.push(pointer);
         }
     }
     maps
+}
+
+/// Whether the result has the map as it was, or with all its keys and some of its values.
+fn is_extended(map: &Value, result: Option<&Value>) -> bool {
+    let (Some(old), Some(new)) = (map.as_object(), result.and_then(Value::as_object)) else {
+        return false;
+    };
+    let has_all_keys = old.keys().all(|key| new.contains_key(key));
+    old == new || (has_all_keys && old.iter().any(|(key, value)| new[key] == *value))
 }
 
 async fn add_field(
@@ -99,7 +110,9 @@ async fn add_field(
         trial.count();
     }
     let is_removed = answer.patched.is_some_and(|patched| {
-        patched.pointer(&pointer).is_none() && patched.pointer(map).is_some()
+        // The field moves if the hook puts an item before the one that has it.
+        let mut fields = nodes(&patched).into_iter();
+        patched.pointer(map).is_some() && !fields.any(|(at, _)| at.ends_with(UNKNOWN_FIELD))
     });
     if is_removed {
         let session = trial.probe.session();
