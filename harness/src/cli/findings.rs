@@ -37,7 +37,7 @@ pub async fn prepare(
     needs_scenarios: bool,
 ) -> Result<(Project, Vec<Scenario>, Reporter, PathBuf), Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let (project, _) = run::read(global, false).await?;
+    let project = run::read_project(global).await?;
     let mut problems = Problems::default();
     if project.config.is_deployed() {
         problems.add(

@@ -1,6 +1,7 @@
 //! What the commands that report cases share: reading the project, choosing its scenarios, and
 //! doing their work on each Kubernetes version.
 
+mod engine;
 mod selection;
 
 use std::sync::Arc;
@@ -16,7 +17,12 @@ use crate::{
         runtime::{blocking, lock},
     },
     k8s::object::Fields,
-    project::{Project, config::serde_name, scenario::Scenario, source::Problems},
+    project::{
+        Project,
+        config::{Config, serde_name},
+        scenario::Scenario,
+        source::Problems,
+    },
     runner::event::{End, Event, Start},
 };
 
@@ -35,15 +41,21 @@ pub async fn read_with_scenarios(
     read(global, true).await
 }
 
-// SHIM: private once audit and fuzz call `read_project`.
 /// Reads on another thread, so that a signal is heard while a command prints manifests.
-pub async fn read(
+async fn read(
     global: &GlobalArgs,
     with_scenarios: bool,
 ) -> Result<(Project, Vec<Scenario>), Problems> {
     let file = global.config_file()?;
     let global = global.clone();
-    blocking(move || Project::load(&file, |config| global.adjust(config), with_scenarios)).await
+    blocking(move || {
+        let adjust = |config: &mut Config| {
+            global.adjust(config);
+            engine::restart_if_overlooked(config);
+        };
+        Project::load(&file, adjust, with_scenarios)
+    })
+    .await
 }
 
 /// What a command does once its environment is up.
