@@ -87,6 +87,21 @@ docker top "$(docker ps --quiet --filter ancestor=admitkit-gadget:test)" -o uid,
 kill -9 $!
 within 30 is_clean
 
+step "k3s makes no Pods, shows its log when it dies, and dials only tapAddress"
+on_k3s() { echo "$1" >"$work/admitkit.yaml"; target/debug/admitkit --config "$work/admitkit.yaml" exec "${k3s[@]}" -- "${@:2}"; }
+# Once a later namespace has its account, the controllers have been at work since the Deployment came.
+on_k3s '{}' sh -ec 'kubectl create deployment a --image a; kubectl create namespace later
+  kubectl wait --for create --namespace later serviceaccount/default; [ -z "$(kubectl get replicasets --output name)" ]'
+exits 3 "unknown flag: --nonsense" on_k3s 'apiServerArgs: [--nonsense]' true
+# The container's loopback is its own, so the tap is out of reach there.
+exits 3 "127.0.0.1" on_k3s "{tapAddress: 127.0.0.1, manifests: '$PWD/harness/examples/injector/deploy', webhooks: [{url: 'http://127.0.0.1:1'}]}" true
+
+step "The engine of a Docker context"
+export DOCKER_CONFIG=$work/docker
+docker context create absent --docker "host=unix://$work/absent.sock" >/dev/null 2>&1
+exits 3 "absent.sock" env --unset DOCKER_HOST DOCKER_CONTEXT=absent target/debug/admitkit exec "${k3s[@]}" true
+unset DOCKER_CONFIG
+
 step "No engine, and no image"
 exits 3 "start Docker or Podman" env DOCKER_HOST="unix://$work/none" target/debug/admitkit test "${k3s[@]}"
 exits 3 "pull or load it" target/debug/admitkit test --backend k3s --image 127.0.0.1:1/none:1

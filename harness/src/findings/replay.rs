@@ -206,6 +206,7 @@ impl Replay<'_> {
         // A real cluster only warns of a field that a new schema lacks.
         let action = Action {
             field_validation: FieldValidation::Warn,
+            is_verbatim: true,
             ..action
         };
         let record = rehearse(self.session, &action).await?;

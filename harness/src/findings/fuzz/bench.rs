@@ -114,12 +114,12 @@ impl Bench<'_> {
         let own = &*self.own;
         let (record, differences) = match &self.rival {
             None => (rehearse(own, action).await?, Vec::new()),
-            Some(rival) => difference::compare(own, rival, action, known).await?,
+            Some(rival) => Box::pin(difference::compare(own, rival, action, known)).await?,
         };
         let Some(record) = record else {
             return Ok(None);
         };
-        let (counted, mut failures) = failure::examine(own, action, &record).await?;
+        let (counted, mut failures) = Box::pin(failure::examine(own, action, &record)).await?;
         failures.extend(differences);
         Ok(Some(Answer {
             record,

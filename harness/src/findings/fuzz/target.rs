@@ -48,10 +48,17 @@ pub(super) async fn all(
     scenarios: &[Scenario],
 ) -> Result<Vec<Target>, Error> {
     let environment = projects.own;
-    let rules: Vec<_> = projects
+    let mut rules: Vec<_> = projects
         .each()
         .flat_map(|environment| installed::rules(environment, &Scenario::default()))
         .collect();
+    // A scenario's `given` may bring a policy of its own.
+    for scenario in scenarios {
+        let mut given = scenario.given.iter().filter_map(|it| it.action.object());
+        if given.any(Fields::is_policy) {
+            rules.extend(installed::rules(environment, scenario));
+        }
+    }
     let discovery = environment.discovery();
     let mut schemas = Schemas::default();
     let mut targets = Vec::new();

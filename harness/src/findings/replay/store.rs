@@ -28,6 +28,7 @@ use crate::{
         object::Fields,
         resource::{Resource, group_of},
     },
+    project::scenario::Action,
     runner::Session,
 };
 
@@ -229,7 +230,11 @@ async fn install_crds(session: &mut Session, dump: &Dump) -> Result<HashSet<Stri
                 &object,
                 &json!({"spec": {"conversion": null}, "status": null}),
             );
-            unless_impossible(session.perform(&past_hooks(create(object)), None).await)?;
+            let action = Action {
+                is_verbatim: true,
+                ..past_hooks(create(object))
+            };
+            unless_impossible(session.perform(&action, None).await)?;
             groups.insert(group);
         }
     }

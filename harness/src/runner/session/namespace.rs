@@ -25,7 +25,7 @@ pub async fn create(
     environment: &Environment,
     template: &NamespaceTemplate,
 ) -> Result<(Located, Value), StepError> {
-    let name = fresh_name();
+    let name = template.name.clone().unwrap_or_else(fresh_name);
     let mut metadata = json!({"name": name, "labels": environment.isolation.scenario_labels()});
     json_patch::merge(&mut metadata, &json!(environment.project.config.namespace));
     json_patch::merge(&mut metadata, &json!(template));

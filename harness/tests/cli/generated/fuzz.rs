@@ -26,6 +26,28 @@ spec: {{policyName: owner, validationActions: [Deny]}}"
     )
 }
 
+/// It adds a letter each time that it sees an object.
+const MUTATING_POLICY: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: tally}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts]}
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >
+          [JSONPatch{op: "add", path: "/metadata/annotations",
+                     value: {"seen": object.metadata.?annotations.?seen.orValue("") + "x"}}]
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: tally}
+spec: {policyName: tally}"#;
+
 #[test]
 fn each_planted_bug_leaves_a_scenario_that_passes_once_it_is_fixed() {
     let project = project();
@@ -43,6 +65,7 @@ fn each_planted_bug_leaves_a_scenario_that_passes_once_it_is_fixed() {
             "      spec:\n",
             &format!("      spec:\n{indent}{rule}\n"),
         );
+    project.write("deploy/tally.yaml", MUTATING_POLICY);
     let bugs = "update subresource long-name older-version";
 
     let output = project.run_with("BUGS", bugs, &["fuzz", "--seed=1", "--cases=600"]);
@@ -53,12 +76,13 @@ fn each_planted_bug_leaves_a_scenario_that_passes_once_it_is_fixed() {
         "broken-call: pods.example.com (3)",
         "broken-policy: owner",
         "broken-rule: widgets.example.com",
+        "idempotence: tally",
     ];
     assert_eq!(failures(output.exits(1)), expected, "{}", output.text);
 
     adopt_findings(&project);
     let output = project.run_with("BUGS", bugs, &["test", "--update"]);
-    output.exits(1).says("0 passed, 6 failed");
+    output.exits(1).says("0 passed, 7 failed");
     project
         .edit("deploy/policy.yaml", "size(", "!has(object.data) || size(")
         .edit(
@@ -66,8 +90,10 @@ fn each_planted_bug_leaves_a_scenario_that_passes_once_it_is_fixed() {
             "self.note",
             "!has(self.note) || self.note",
         );
+    let earlier = r#"object.metadata.?annotations.?seen.orValue("") + "#;
+    project.edit("deploy/tally.yaml", earlier, "");
     let output = project.run(&["test", "--update"]);
-    output.exits(0).says("6 passed, 0 failed");
+    output.exits(0).says("7 passed, 0 failed");
 }
 
 #[test]
