@@ -40,7 +40,12 @@ impl<'a> Lab<'a> {
         self.ledger.is_due(self.check, variation, most)
     }
 
-    /// Whether the check has not yet varied a sample like this one.
+    /// See [`Ledger::reaches_new_code`].
+    pub fn reaches_new_code(&mut self, sample: &Sample) -> bool {
+        self.ledger.reaches_new_code(self.check, sample)
+    }
+
+    /// See [`Ledger::is_novel`].
     pub fn is_novel(&mut self, sample: &Sample) -> bool {
         self.ledger.is_novel(self.check, sample)
     }

@@ -53,11 +53,23 @@ impl Ledger {
         *asked <= most
     }
 
-    /// Whether the sample is the check's first with its treatment, or its first in a scope.
+    /// Whether the sample reaches code that the check's earlier ones did not, as far as can be
+    /// seen: it has an outcome or a changed field that is new in its family.
+    pub fn reaches_new_code(&mut self, check: &Description, sample: &Sample) -> bool {
+        let (family, outcome) = (sample.family(), sample.outcome.to_string());
+        let mut is_new = false;
+        for sign in sample.changed.iter().chain([&outcome]) {
+            is_new |= self.is_due(check, format!("{family} {sign}"), 1);
+        }
+        is_new
+    }
+
+    /// Whether the sample reaches new code, or is the check's first in its scope. A policy that
+    /// allows a request leaves no sign, so only the scope tells that other policies are asked.
     pub fn is_novel(&mut self, check: &Description, sample: &Sample) -> bool {
-        let has_new_treatment = self.is_due(check, sample.treatment(), 1);
+        let reaches_new_code = self.reaches_new_code(check, sample);
         let has_new_scope = self.is_due(check, sample.origin.scope(), 1);
-        has_new_treatment || has_new_scope
+        reaches_new_code || has_new_scope
     }
 
     /// Keeps the sighting, unless it says nothing new.

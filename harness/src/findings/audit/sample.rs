@@ -200,17 +200,9 @@ impl Sample {
         self.is_checked(Operation::Create).then_some(object)
     }
 
-    /// Equal for samples that the hooks treated alike.
-    pub fn treatment(&self) -> String {
-        let deniers: Vec<_> = self.denials.iter().map(|denial| &denial.by).collect();
-        json!([
-            self.resource.api_version(),
-            self.kind(),
-            self.asked,
-            self.changed,
-            deniers
-        ])
-        .to_string()
+    /// Equal for samples of one kind that the same hooks are asked about.
+    pub fn family(&self) -> String {
+        json!([self.resource.api_version(), self.kind(), self.asked]).to_string()
     }
 
     /// The same create, of another object.

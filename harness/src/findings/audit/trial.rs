@@ -65,7 +65,12 @@ impl<'a, 'session> Trial<'a, 'session> {
         self.ledger.is_due(self.check, variation, most)
     }
 
-    /// Whether the check has not yet varied a sample like this one.
+    /// See [`Ledger::reaches_new_code`].
+    pub fn reaches_new_code(&mut self, sample: &Sample) -> bool {
+        self.ledger.reaches_new_code(self.check, sample)
+    }
+
+    /// See [`Ledger::is_novel`].
     pub fn is_novel(&mut self, sample: &Sample) -> bool {
         self.ledger.is_novel(self.check, sample)
     }

@@ -88,7 +88,7 @@ impl Check for Determinism {
         else {
             return Ok(());
         };
-        if !trial.is_due(sample.treatment(), 1) {
+        if !trial.reaches_new_code(sample) {
             return Ok(());
         }
         trial.count();
@@ -106,7 +106,7 @@ impl Check for Determinism {
         let fresh = fresh_fields(&answers);
         if let Some(difference) = first_difference(&answers[0], &answers, &fresh) {
             report_in_turn(trial, &action, &answers[0], difference);
-        } else if trial.is_due(format!("at once {} {}", sample.kind(), sample.outcome), 1) {
+        } else if trial.is_due(format!("at once {}", sample.family()), 1) {
             at_once(trial, sample, object, &answers[0], &fresh).await?;
         }
         Ok(())

@@ -129,12 +129,7 @@ async fn set(
     pointer: &str,
     value: &Value,
 ) -> Result<(), Error> {
-    let key = format!(
-        "{} {:?} {} {value}",
-        sample.kind(),
-        sample.asked,
-        generalised(pointer)
-    );
+    let key = format!("{} {} {value}", sample.family(), generalised(pointer));
     if !edit::is_reachable(object, pointer) || !trial.is_due(key, 1) {
         return Ok(());
     }

@@ -1,5 +1,7 @@
 //! `finalizer`: an object that is being deleted must be able to go.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -87,8 +89,8 @@ impl Check for Finalizer {
         for sample in samples {
             if let Some(object) = sample.created(Outcome::Allowed) {
                 let references = references(sample, object);
-                let kinds: Vec<_> = references.iter().map(|(_, other)| other.kind()).collect();
-                let has_new_references = lab.is_due(format!("{} {kinds:?}", sample.kind()), 1);
+                let kinds: BTreeSet<_> = references.iter().map(|(_, other)| other.kind()).collect();
+                let has_new_references = lab.is_due(format!("{} {kinds:?}", sample.family()), 1);
                 if lab.is_novel(sample) || has_new_references {
                     lab.experiment(sample, async |trial| allowed(trial, sample, object).await)
                         .await?;

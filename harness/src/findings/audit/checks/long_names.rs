@@ -56,20 +56,13 @@ impl Check for LongNames {
         &mut self,
         trial: &mut Trial<'_, '_>,
         sample: &Sample,
-        record: &Record,
+        _record: &Record,
     ) -> Result<(), Error> {
         let Some(object) = sample.admitted() else {
             return Ok(());
         };
         self.namespace_length = trial.probe.session().namespace.len();
-        // Only code can go wrong on a name, so validating policies get one try for each kind.
-        let is_code = record.has_calls() || !sample.changed.is_empty();
-        let is_due = if is_code {
-            trial.is_novel(sample)
-        } else {
-            trial.is_due(sample.treatment(), 1)
-        };
-        if !is_due {
+        if !trial.reaches_new_code(sample) {
             return Ok(());
         }
         let mut varied = vec![("a dot in its name".to_owned(), named(object, "1.audit"))];
@@ -114,7 +107,7 @@ impl Check for LongNames {
         for sample in samples.iter().filter(|sample| !sample.changed.is_empty()) {
             if let Some(object) = sample.admitted()
                 && sample.resource.namespaced
-                && lab.is_due(format!("namespace {}", sample.kind()), 1)
+                && lab.is_due(format!("namespace {}", sample.family()), 1)
             {
                 in_long_namespace(lab, sample, object, self.namespace_length).await?;
             }

@@ -64,6 +64,12 @@ impl Check for MissingParent {
         let Some(object) = sample.admitted() else {
             return Ok(());
         };
+        let novelty = Novelty {
+            family: sample.family(),
+            scope: sample.origin.scope(),
+            spec: pods::spec_pointer(object).unwrap_or_default(),
+        };
+        let reaches_new_code = trial.reaches_new_code(sample);
         let written = written_collections(record);
         let mut fields: BTreeMap<_, _> = nodes(object).into_iter().skip(1).collect();
         let no_entries = json!({});
@@ -82,7 +88,7 @@ impl Check for MissingParent {
                 ("empty", empty),
             ] {
                 if let Some(varied) = varied.filter(|varied| varied != object)
-                    && is_due(trial, sample, object, &pointer, state)
+                    && (novelty.is_due(trial, &pointer, state) || reaches_new_code)
                 {
                     let difference = format!("with {pointer} {state}");
                     trial
@@ -92,20 +98,31 @@ impl Check for MissingParent {
             }
         }
         for (pointer, collection) in written {
-            add_neighbour(trial, sample, object, &pointer, collection).await?;
+            if novelty.is_due(trial, &pointer, "filled") || reaches_new_code {
+                add_neighbour(trial, sample, object, &pointer, collection).await?;
+            }
         }
         Ok(())
     }
 }
 
-/// A variation is tried once for each way in which the hooks treat a kind, and once for each set
-/// of policies. Those are written for Pods and their templates alike.
-fn is_due(trial: &mut Trial, sample: &Sample, object: &Value, pointer: &str, state: &str) -> bool {
-    let spec = pods::spec_pointer(object).unwrap_or_default();
-    let field = generalised(pointer.strip_prefix(&spec).unwrap_or(pointer));
-    let is_new_for_kind = trial.is_due(format!("{} {field} {state}", sample.treatment()), 1);
-    let is_new_in_scope = trial.is_due(format!("{} {field} {state}", sample.origin.scope()), 1);
-    is_new_for_kind || is_new_in_scope
+/// Tells which variations of one sample have not been tried on another.
+struct Novelty {
+    family: String,
+    scope: String,
+    /// The pointer to the Pod's spec, if there is one.
+    spec: String,
+}
+
+impl Novelty {
+    /// A variation is tried once in each family, and once for each set of policies. Those are
+    /// written for Pods and their templates alike.
+    fn is_due(&self, trial: &mut Trial, pointer: &str, state: &str) -> bool {
+        let field = generalised(pointer.strip_prefix(&self.spec).unwrap_or(pointer));
+        let is_new_in_family = trial.is_due(format!("{} {field} {state}", self.family), 1);
+        let is_new_in_scope = trial.is_due(format!("{} {field} {state}", self.scope), 1);
+        is_new_in_family || is_new_in_scope
+    }
 }
 
 fn variation(sample: &Sample, object: &Value, varied: Value, difference: String) -> Variation {
@@ -145,9 +162,7 @@ async fn add_neighbour(
     let Some((varied, entry)) = with_neighbour(object, pointer, collection) else {
         return Ok(());
     };
-    if !is_due(trial, sample, object, pointer, "filled") {
-        return Ok(());
-    }
+
     let kept = excerpt(&varied, &entry);
     let difference = format!("with an entry of the user's in {pointer}");
     let variation = variation(sample, object, varied, difference);

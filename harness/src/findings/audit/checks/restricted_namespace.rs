@@ -50,7 +50,7 @@ impl Check for RestrictedNamespace {
             let Some(pod) = sample.admitted().filter(|object| pods::is_pod(object)) else {
                 continue;
             };
-            if !lab.is_due(sample.treatment(), 1) {
+            if !lab.reaches_new_code(sample) {
                 continue;
             }
             let mut setting = sample.origin.setting();
