@@ -101,3 +101,43 @@ fn missing_prerequisite(record: &Record, expect: &Expect) -> Option<String> {
         missing.refusal.trim_end()
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_prerequisite_counts_only_if_the_step_names_it() {
+        let refusals = [
+            (
+                "error looking up service account a/b: not found",
+                "service account",
+            ),
+            ("no PriorityClass with name high was found", "PriorityClass"),
+            (
+                "pod rejected: RuntimeClass \"gvisor\" not found",
+                "RuntimeClass",
+            ),
+            (
+                "unable to create new content because it is being terminated",
+                "terminated",
+            ),
+        ];
+        for (refusal, meant) in refusals {
+            let record = Record {
+                outcome: Outcome::Invalid,
+                code: 403,
+                message: format!("pods \"a\" is forbidden: {refusal}"),
+                ..Record::default()
+            };
+            let mut expect = Expect::outcome(Outcome::Invalid);
+            expect.message.push("is forbidden".into());
+            assert!(
+                missing_prerequisite(&record, &expect).is_some(),
+                "{refusal}"
+            );
+            expect.message.push(meant.into());
+            assert_eq!(missing_prerequisite(&record, &expect), None);
+        }
+    }
+}

@@ -2,27 +2,31 @@
 //!
 //! This is the one runner behind `admitkit test` and the library's `run_scenarios`. Most scenarios
 //! are played once. A `doubt` about the result has one played a second time, alone.
+//! The `judge` says what the plays amount to.
 
 mod doubt;
 mod instability;
+mod judge;
 
 use std::{
     collections::BTreeMap,
     num::NonZeroUsize,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use self::doubt::Doubt;
+use self::{
+    doubt::Doubt,
+    judge::{Judge, Judgement, blank_case},
+};
 use super::{
     Session,
     coverage::{Coverage, dead_rules, deciders, type_checks},
     event::{Case, End, Status},
     play::{Run, play},
     schedule::{self, Company},
-    snapshot::{Comparison, Snapshots},
+    snapshot::Snapshots,
 };
 use crate::{
     environment::{Environment, Error, upkeep},
@@ -34,10 +38,6 @@ use crate::{
         source::{Problem, Problems, shown},
     },
 };
-
-/// Once failures have taken this long to fail again alone, the rest are not played twice. When a
-/// webhook hangs, every scenario fails slowly, and doing them all in turn would explain nothing.
-const RECHECK_BUDGET: Duration = Duration::from_secs(5);
 
 /// How a suite is run.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +60,7 @@ pub(crate) trait Observer {
 pub(crate) struct Suite {
     environment: Arc<Environment>,
     options: Options,
-    snapshots: Snapshots,
+    judge: Judge,
     tally: Mutex<Tally>,
 }
 
@@ -71,15 +71,6 @@ struct Tally {
     coverage: Coverage,
     /// What the policies' type checks say.
     advice: Vec<String>,
-    /// The part of [`RECHECK_BUDGET`] that is spent.
-    rechecking: Duration,
-}
-
-/// What one play shows.
-enum Judgement {
-    Final(Case),
-    /// The case stands unless a second play says otherwise.
-    Doubtful(Case, Doubt),
 }
 
 /// Refuses a choice of scenarios of which every one would be skipped, since it proves nothing.
@@ -109,12 +100,11 @@ impl Suite {
             begun: 0,
             coverage: Coverage::default(),
             advice: Vec::new(),
-            rechecking: Duration::ZERO,
         };
         Self {
             environment,
             options,
-            snapshots,
+            judge: Judge::new(snapshots),
             tally: Mutex::new(tally),
         }
     }
@@ -176,7 +166,12 @@ impl Suite {
         let company = Company::of(environment, scenario);
         let mut doubtful = None;
         let first_play = async |session: &mut Session| {
-            match self.judge(scenario, company, play(session, scenario).await?) {
+            let run = play(session, scenario).await?;
+            self.count(scenario, &run);
+            match self
+                .judge
+                .first_play(scenario, self.real_company(company), run)
+            {
                 Judgement::Final(case) => observer.finished(case, &session.namespace).await?,
                 Judgement::Doubtful(case, doubt) => doubtful = Some((case, doubt)),
             }
@@ -193,52 +188,20 @@ impl Suite {
         result
     }
 
-    fn judge(&self, scenario: &Scenario, company: Company, mut run: Run) -> Judgement {
+    /// Adds a first play to the coverage.
+    fn count(&self, scenario: &Scenario, run: &Run) {
+        let mut tally = lock(&self.tally);
         for record in &run.records {
-            lock(&self.tally).coverage.add(&scenario.id, record);
-        }
-        let mut case = Case {
-            steps: run.records,
-            reason: run.reason,
-            duration: run.duration,
-            ..blank_case(scenario)
-        };
-        if let Some(failure) = run.failure {
-            return self.judge_failure(failed(case, failure), company);
-        }
-        if !scenario.has_snapshot() {
-            return Judgement::Final(case);
-        }
-        run.transcript = self.snapshots.as_stored(scenario, run.transcript);
-        let difference = match self.snapshots.compare(scenario, &run.transcript) {
-            Ok(Comparison::Same) => {
-                return Judgement::Final(self.record(scenario, case, &run.transcript));
-            }
-            Ok(Comparison::Different(difference)) => difference,
-            Err(problem) => return Judgement::Final(failed(case, problem)),
-        };
-        case.diff = Some(difference.diff);
-        let case = failed(case, difference.problem);
-        if self.snapshots.accepts_changes() {
-            return Judgement::Doubtful(case, Doubt::Reproducible(run.transcript));
-        }
-        let case = self.record(scenario, case, &run.transcript);
-        if difference.is_new {
-            Judgement::Final(case)
-        } else {
-            self.judge_failure(case, company)
+            tally.coverage.add(&scenario.id, record);
         }
     }
 
-    /// A failure is in doubt if another scenario may have caused it.
-    fn judge_failure(&self, case: Case, company: Company) -> Judgement {
-        let tally = lock(&self.tally);
-        let had_company =
-            company == Company::Others && self.options.jobs.get() > 1 && tally.begun > 1;
-        if had_company && tally.rechecking < RECHECK_BUDGET {
-            Judgement::Doubtful(case, Doubt::OwnFault)
+    /// A scenario that may have company has none with one job, or if no other has begun.
+    fn real_company(&self, allowed: Company) -> Company {
+        if self.options.jobs.get() > 1 && lock(&self.tally).begun > 1 {
+            allowed
         } else {
-            Judgement::Final(case)
+            Company::Alone
         }
     }
 
@@ -252,70 +215,25 @@ impl Suite {
         let Some((_, doubt)) = doubtful else {
             return Ok(());
         };
-        let is_recheck = matches!(doubt, Doubt::OwnFault);
         if let Doubt::Reproducible(transcript) = doubt {
             instability::let_time_pass(transcript).await;
         }
         let second_play = async |session: &mut Session| {
             // Others may have spent the budget while this one waited for its turn.
-            if is_recheck && lock(&self.tally).rechecking >= RECHECK_BUDGET {
+            if doubtful
+                .as_ref()
+                .is_none_or(|(_, doubt)| !self.judge.is_worth_a_play(doubt))
+            {
                 return Ok(());
             }
             let second = play(session, scenario).await?;
             let Some((first, doubt)) = doubtful.take() else {
                 return Ok(());
             };
-            let case = self.resolve(scenario, first, &doubt, second);
+            let case = self.judge.second_play(scenario, first, &doubt, second);
             observer.finished(case, &session.namespace).await
         };
         schedule::in_company(&self.environment, scenario, Company::Alone, second_play).await
-    }
-
-    fn resolve(&self, scenario: &Scenario, first: Case, doubt: &Doubt, second: Run) -> Case {
-        match doubt {
-            Doubt::OwnFault if self.passes(scenario, &second) => doubt::passed_alone(first),
-            Doubt::OwnFault => {
-                lock(&self.tally).rechecking += second.duration;
-                first
-            }
-            Doubt::Reproducible(transcript) => {
-                match doubt::confirm(scenario, first, transcript, second) {
-                    case if case.status == Status::Updated => {
-                        self.record(scenario, case, transcript)
-                    }
-                    case => case,
-                }
-            }
-        }
-    }
-
-    /// Whether a play would pass, or would lack only a snapshot that is yet to be accepted.
-    fn passes(&self, scenario: &Scenario, run: &Run) -> bool {
-        if run.failure.is_some() {
-            return false;
-        }
-        if !scenario.has_snapshot() {
-            return true;
-        }
-        let transcript = self.snapshots.as_stored(scenario, run.transcript.clone());
-        match self.snapshots.compare(scenario, &transcript) {
-            Ok(Comparison::Same) => true,
-            Ok(Comparison::Different(difference)) => {
-                difference.is_new || self.snapshots.accepts_changes()
-            }
-            Err(problem) => {
-                tracing::debug!(%problem, "cannot tell whether the scenario passes alone");
-                false
-            }
-        }
-    }
-
-    /// Hands a transcript to the snapshots. The case fails if that cannot be written.
-    fn record(&self, scenario: &Scenario, case: Case, transcript: &str) -> Case {
-        match self.snapshots.record(scenario, transcript) {
-            Ok(()) => case,
-            Err(problem) => failed(case, problem),
-        }
     }
 
     /// Saves what is unsaved, and says what only the whole run can show.
@@ -323,7 +241,7 @@ impl Suite {
     /// `all` has the scenarios that were not chosen too.
     pub fn finish(&self, all: &[Scenario]) -> Result<End, Problems> {
         let mut problems = Problems::default();
-        for problem in self.snapshots.save() {
+        for problem in self.judge.snapshots.save() {
             problems.add(problem);
         }
         let mut end = problems.or(End::default())?;
@@ -357,8 +275,8 @@ impl Suite {
 
     /// Names each snapshot whose scenario is gone, and deletes it if the options say so.
     fn orphans(&self, all: &[Scenario]) -> Vec<String> {
-        let mut warnings = self.snapshots.lost_rows(all);
-        for path in self.snapshots.orphans(all) {
+        let mut warnings = self.judge.snapshots.lost_rows(all);
+        for path in self.judge.snapshots.orphans(all) {
             let fate = if self.options.prune {
                 match Snapshots::remove(&path) {
                     Ok(()) => "had no scenario, and is deleted".to_owned(),
@@ -370,23 +288,5 @@ impl Suite {
             warnings.push(format!("{} {fate}", shown(&path)));
         }
         warnings
-    }
-}
-
-/// A scenario's case, with no result in it yet.
-fn blank_case(scenario: &Scenario) -> Case {
-    Case {
-        id: scenario.id.clone(),
-        file: scenario.place.file().to_owned(),
-        description: scenario.description.trim().to_owned(),
-        ..Case::default()
-    }
-}
-
-fn failed(case: Case, failure: Problem) -> Case {
-    Case {
-        status: Status::Failed,
-        failure: Some(failure),
-        ..case
     }
 }
