@@ -76,11 +76,6 @@ impl Redactor {
         self.secrets.learn(&self.masks, object, kind, object.name());
     }
 
-    /// Notes a secret that is in no object, such as a token.
-    pub fn learn_secret_text(&mut self, text: &str) {
-        self.secrets.learn_text(text, "");
-    }
-
     /// The positions in the config of the field masks that have met no value.
     pub fn unused_masks(&self) -> impl Iterator<Item = usize> {
         let positions = self.masks.configured_fields();

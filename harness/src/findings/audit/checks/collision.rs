@@ -15,7 +15,7 @@ use crate::{
         edit::{self, differences, excerpt},
         finding::Explanation,
         pods,
-        steps::resulting_in,
+        steps::{as_dry_run, resulting_in},
         trouble::{Nature, Trouble},
     },
     k8s::{object::Fields, pointer::escape},
@@ -152,7 +152,10 @@ fn report_early_stop(
         let sighting = Sighting::new(mutator, evidence)
             .advice()
             .explained_by(STOPS_EARLY);
-        trial.report(sighting.shown_by([resulting_in(variation.action.clone(), part)]));
+        // The usual request is held to the same, so that shrinking keeps what is expected.
+        let usual = variation.control.clone().map(as_dry_run);
+        let requests = usual.into_iter().chain([variation.action.clone()]);
+        trial.report(sighting.shown_by(requests.map(|action| resulting_in(action, part.clone()))));
     }
 }
 
