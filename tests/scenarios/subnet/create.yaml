@@ -1,120 +1,76 @@
-description: Accepts a CIDR of either family.
-steps:
-  - create: {file: ../fixtures/subnet.yaml}
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {metadata: {name: six}, spec: {cidr: "2001:db8::/32"}}
----
-description: Accepts a child by its prefix, zero too.
-steps:
-  - create: {file: ../fixtures/child-subnet.yaml}
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {metadata: {name: all}, spec: {prefixBits: 0}}
----
-description: Accepts the least and the greatest capacity.
-steps:
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {spec: {prefixBits: null, capacity: 1}}
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {metadata: {name: all}, spec: {prefixBits: null, capacity: "340282366920938463463374607431768211456"}}
----
-description: Rejects a capacity below one.
-steps:
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {spec: {prefixBits: null, capacity: 999m}}
-    expect: {denied: capacity value should be between 1 and 2^128, code: 422}
----
-description: Rejects a capacity above the IPv6 space.
-steps:
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {spec: {prefixBits: null, capacity: "340282366920938463463374607431768211457"}}
-    expect: {denied: capacity value should be between 1 and 2^128, code: 422}
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {spec: {prefixBits: null, capacity: "1e2000000000"}}
-    expect: {denied: capacity value should be between 1 and 2^128, code: 422}
----
-description: Rejects a capacity that is no quantity.
-steps:
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {spec: {prefixBits: null, capacity: "1e1.5"}}
-    expect: {denied: 'spec.capacity: Invalid value: "1e1.5"', code: 422}
----
-description: Rejects a subnet without a size.
-steps:
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {spec: {prefixBits: null}}
+name: cidr
+description: A top-level subnet has a CIDR of either family, and no other size.
+cases:
+  IPv4: {spec: {cidr: 10.0.0.0/8}, expect: allowed}
+  IPv6: {spec: {cidr: "2001:db8::/32"}, expect: allowed}
+  no prefix: {spec: {cidr: 10.0.0.0}, expect: &malformed {denied: must be a CIDR, code: 422}}
+  a leading zero: {spec: {cidr: 010.0.0.0/8}, expect: *malformed}
+  too long a prefix: {spec: {cidr: 10.0.0.0/33}, expect: *malformed}
+  a zone: {spec: {cidr: "fe80::1%eth0/64"}, expect: *malformed}
+  a second size:
+    spec: {prefixBits: 8}
     expect: {denied: value should be set for the one of the following fields, code: 422}
----
-description: Rejects two sizes.
 steps:
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {prefixBits: 8}}
+  - create: {file: ../fixtures/subnet.yaml, merge: {spec: "{case:spec}"}}
+    expect: "{case:expect}"
+---
+name: child
+description: Only a subnet with a parent may give its size as a prefix.
+cases:
+  a prefix: {spec: {prefixBits: 24}, expect: allowed}
+  a prefix of zero: {spec: {prefixBits: 0}, expect: allowed}
+  no size:
+    spec: {prefixBits: null}
     expect: {denied: value should be set for the one of the following fields, code: 422}
----
-description: Rejects a top-level subnet without a CIDR.
-steps:
-  - create:
-      file: ../fixtures/child-subnet.yaml
-      merge: {spec: {parentSubnet: null}}
+  no parent:
+    spec: {parentSubnet: null}
     expect: {denied: cidr should be set explicitly, code: 422}
+steps:
+  - create: {file: ../fixtures/child-subnet.yaml, merge: {spec: "{case:spec}"}}
+    expect: "{case:expect}"
 ---
-description: Rejects a malformed CIDR.
+name: capacity
+description: A capacity is a quantity between 1 and 2^128.
+cases:
+  the least: {capacity: 1, expect: allowed}
+  the greatest: {capacity: "340282366920938463463374607431768211456", expect: allowed}
+  below one:
+    capacity: 999m
+    expect: &outside {denied: capacity value should be between 1 and 2^128, code: 422}
+  above the IPv6 space: {capacity: "340282366920938463463374607431768211457", expect: *outside}
+  a huge exponent: {capacity: "1e2000000000", expect: *outside}
+  no quantity:
+    capacity: "1e1.5"
+    expect: {denied: 'spec.capacity: Invalid value: "1e1.5"', code: 422}
 steps:
   - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {cidr: 10.0.0.0}}
-    expect: {denied: must be a CIDR, code: 422}
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {cidr: 010.0.0.0/8}}
-    expect: {denied: must be a CIDR, code: 422}
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {cidr: 10.0.0.0/33}}
-    expect: {denied: must be a CIDR, code: 422}
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {cidr: "fe80::1%eth0/64"}}
-    expect: {denied: must be a CIDR, code: 422}
+      file: ../fixtures/child-subnet.yaml
+      set: {/spec/prefixBits: null, /spec/capacity: "{case:capacity}"}
+    expect: "{case:expect}"
 ---
-description: Accepts one zone in two regions.
-steps:
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {regions: [{name: eu, availabilityZones: [a, b]}, {name: us, availabilityZones: [a]}]}}
----
-description: Rejects a repeated region.
-steps:
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {regions: [{name: eu, availabilityZones: [a]}, {name: eu, availabilityZones: [b]}]}}
+name: regions
+description: Regions are unique, and so are the zones of each.
+cases:
+  one zone in two regions:
+    regions: [{name: eu, availabilityZones: [a, b]}, {name: us, availabilityZones: [a]}]
+    expect: allowed
+  a repeated region:
+    regions: [{name: eu, availabilityZones: [a]}, {name: eu, availabilityZones: [b]}]
     expect: {denied: region values should be unique, code: 422}
----
-description: Rejects a repeated zone.
-steps:
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {regions: [{name: eu, availabilityZones: [a]}, {name: us, availabilityZones: [b, b]}]}}
+  a repeated zone:
+    regions: [{name: eu, availabilityZones: [a]}, {name: us, availabilityZones: [b, b]}]
     expect: {denied: 'spec.regions[1].availabilityZones', code: 422}
----
-description: Accepts a consumer.
 steps:
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {consumer: {apiVersion: v1, kind: ConfigMap, name: rack}}}
+  - create: {file: ../fixtures/subnet.yaml, set: {/spec/regions: "{case:regions}"}}
+    expect: "{case:expect}"
 ---
-description: Rejects a consumer whose version does not parse.
-steps:
-  - create:
-      file: ../fixtures/subnet.yaml
-      merge: {spec: {consumer: {apiVersion: a/b/c, kind: Rack, name: rack}}}
+name: consumer
+description: A consumer's version must parse.
+cases:
+  a version: {consumer: {apiVersion: v1, kind: ConfigMap, name: rack}, expect: allowed}
+  no version:
+    consumer: {apiVersion: a/b/c, kind: Rack, name: rack}
     expect: {denied: 'unexpected GroupVersion string: a/b/c', code: 422}
+steps:
+  - create: {file: ../fixtures/subnet.yaml, set: {/spec/consumer: "{case:consumer}"}}
+    expect: "{case:expect}"

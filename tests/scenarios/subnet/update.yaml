@@ -1,85 +1,66 @@
-description: Accepts the same CIDR in another spelling.
-given:
-  - file: ../fixtures/subnet.yaml
-    merge: {spec: {cidr: "2001:db8::/32"}}
-steps:
-  - patch: subnet/parent
-    merge: {spec: {cidr: "2001:0DB8:0::1/32"}}
----
-description: Rejects another CIDR.
-given:
-  - file: ../fixtures/subnet.yaml
-steps:
-  - patch: subnet/parent
-    merge: {spec: {cidr: 10.0.0.0/9}}
+name: parent
+description: A subnet's CIDR, network and regions cannot change, but its consumer can.
+cases:
+  the same CIDR in another spelling:
+    before: {cidr: "2001:db8::/32"}
+    change: {cidr: "2001:0DB8:0::1/32"}
+    expect: allowed
+  another CIDR:
+    before: {}
+    change: {cidr: 10.0.0.0/9}
     expect: {denied: CIDR change is disallowed, code: 422}
-  - patch: subnet/parent
-    merge: {spec: {cidr: null}}
+  no CIDR:
+    before: {}
+    change: {cidr: null}
     expect: {denied: 'spec.cidr: Invalid value: "null"', code: 422}
----
-description: Rejects another prefix.
-given:
-  - file: ../fixtures/child-subnet.yaml
-steps:
-  - patch: subnet/child
-    merge: {spec: {prefixBits: 25}}
-    expect: {denied: Host identifier bits change is disallowed, code: 422}
----
-description: Accepts the same capacity in another spelling.
-given:
-  - file: ../fixtures/child-subnet.yaml
-    merge: {spec: {prefixBits: null, capacity: 1024}}
-steps:
-  - patch: subnet/child
-    merge: {spec: {capacity: 1Ki}}
----
-description: Rejects another capacity.
-given:
-  - file: ../fixtures/child-subnet.yaml
-    merge: {spec: {prefixBits: null, capacity: 1024}}
-steps:
-  - patch: subnet/child
-    merge: {spec: {capacity: 1k}}
-    expect: {denied: Capacity change is disallowed, code: 422}
----
-description: Rejects another parent.
-given:
-  - file: ../fixtures/child-subnet.yaml
-steps:
-  - patch: subnet/child
-    merge: {spec: {parentSubnet: {name: other}}}
-    expect: {denied: Parent Subnet change is disallowed, code: 422}
----
-description: Rejects another network.
-given:
-  - file: ../fixtures/subnet.yaml
-steps:
-  - patch: subnet/parent
-    merge: {spec: {network: {name: other}}}
+  another network:
+    before: {}
+    change: {network: {name: other}}
     expect: {denied: Network change is disallowed, code: 422}
----
-description: Rejects zones in another order.
-given:
-  - file: ../fixtures/subnet.yaml
-    merge: {spec: {regions: [{name: eu, availabilityZones: [a, b]}]}}
-steps:
-  - patch: subnet/parent
-    merge: {spec: {regions: [{name: eu, availabilityZones: [b, a]}]}}
+  zones in another order:
+    before: {regions: [{name: eu, availabilityZones: [a, b]}]}
+    change: {regions: [{name: eu, availabilityZones: [b, a]}]}
     expect: {denied: Regions change is disallowed, code: 422}
----
-description: Takes no regions and an empty list for the same.
+  an empty list for no regions:
+    before: {}
+    change: {regions: []}
+    expect: allowed
+  a new consumer:
+    before: {}
+    change: {consumer: {apiVersion: v1, kind: ConfigMap, name: rack}}
+    expect: allowed
 given:
-  - file: ../fixtures/subnet.yaml
+  - {file: ../fixtures/subnet.yaml, merge: {spec: "{case:before}"}}
 steps:
   - patch: subnet/parent
-    merge: {spec: {regions: []}}
+    merge: {spec: "{case:change}"}
+    expect: "{case:expect}"
 ---
-description: Accepts a new consumer.
+name: child
+description: A child's size and parent cannot change.
+cases:
+  another prefix:
+    before: {}
+    change: {prefixBits: 25}
+    expect: {denied: Host identifier bits change is disallowed, code: 422}
+  the same capacity in another spelling:
+    before: &capacity {prefixBits: null, capacity: 1024}
+    change: {capacity: 1Ki}
+    expect: allowed
+  another capacity:
+    before: *capacity
+    change: {capacity: 1k}
+    expect: {denied: Capacity change is disallowed, code: 422}
+  another parent:
+    before: {}
+    change: {parentSubnet: {name: other}}
+    expect: {denied: Parent Subnet change is disallowed, code: 422}
 given:
-  - file: ../fixtures/subnet.yaml
+  - {file: ../fixtures/child-subnet.yaml, merge: {spec: "{case:before}"}}
 steps:
-  - patch: subnet/parent
-    merge: {spec: {consumer: {apiVersion: v1, kind: ConfigMap, name: rack}}}
+  - patch: subnet/child
+    merge: {spec: "{case:change}"}
+    expect: "{case:expect}"
 ---
 description: Tolerates a stored CIDR that does not parse.
 given:
