@@ -217,7 +217,8 @@ mod tests {
 
     #[test]
     fn conditions_go_by_type_and_other_items_by_name() {
-        let actual = json!({"conditions": [{"type": "A"}, {"type": "B", "ok": true}], "env": [{"name": "a"}]});
+        let conditions = json!([{"type": "A"}, {"type": "B", "ok": true}]);
+        let actual = json!({"conditions": conditions, "env": [{"name": "a"}]});
         let wanted = json!({"conditions": [{"type": "B", "ok": true}], "gone": null});
         assert_eq!(pointer(&wanted, &actual, &Value::Null), None);
         let wanted = json!({"env": [{"name": "b"}]});

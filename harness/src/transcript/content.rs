@@ -14,6 +14,8 @@ use crate::{
 
 /// A failure shows this many characters of each value that its expression read.
 const LONGEST_VALUE: usize = 400;
+const WHOLE_LIST_HINT: &str = "\na list without keys is compared whole; \
+                               for one item, use `cel: \"'ITEM' in object.PATH\"`";
 
 /// The first way in which the answer's content is not as expected. `message` is that of the party
 /// that decided.
@@ -29,8 +31,13 @@ pub fn unmet(
             let (kind, pointer) = (stored.kind(), &mismatch.pointer);
             let wanted = shown(&redactor.part(kind, pointer, mismatch.wanted, &Value::Null));
             let actual = shown(&redactor.part(kind, pointer, mismatch.actual, mismatch.wanted));
+            let hint = if is_part_of_list(mismatch.wanted, mismatch.actual) {
+                WHOLE_LIST_HINT
+            } else {
+                ""
+            };
             return Some(format!(
-                "expected {pointer} to be {wanted}, but it is {actual}"
+                "expected {pointer} to be {wanted}, but it is {actual}{hint}"
             ));
         }
     }
@@ -47,6 +54,16 @@ pub fn unmet(
         .cel
         .iter()
         .find_map(|expression| unmet_expression(expression, &variables, redactor))
+}
+
+/// Whether a list has all the wanted items and more, which the step's author may have meant.
+fn is_part_of_list(wanted: &Value, actual: &Value) -> bool {
+    match (wanted.as_array(), actual.as_array()) {
+        (Some(wanted), Some(actual)) => {
+            !wanted.is_empty() && wanted.iter().all(|item| actual.contains(item))
+        }
+        _ => false,
+    }
 }
 
 /// The causes of every hook that denied, since the client hears only the fastest; or else those

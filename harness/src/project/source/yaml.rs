@@ -150,23 +150,26 @@ fn syntax_problem(section: &Arc<Section>, error: &Error) -> Problem {
             column: usize::try_from(location.column()).ok()?.saturating_sub(1),
         })
     });
-    let message = match error {
+    let mut problem = Problem::new(section, position, describe(error));
+    problem.help = hint::for_syntax(&section.source.text, problem.line);
+    problem
+}
+
+/// The parser counts lines from the start of the section, so its own count is left out.
+fn describe(error: &Error) -> String {
+    use BudgetBreach::{Depth, RecordedAnchorBytes, RecordedAnchorEvents};
+    match error {
         Error::Budget {
-            breach: BudgetBreach::Depth { .. },
+            breach: Depth { .. },
             ..
         } => format!("it nests more than {DEEPEST} levels deep"),
         Error::Budget {
-            breach:
-                BudgetBreach::RecordedAnchorEvents { .. } | BudgetBreach::RecordedAnchorBytes { .. },
+            breach: RecordedAnchorEvents { .. } | RecordedAnchorBytes { .. },
             ..
         }
         | Error::AliasReplayLimitExceeded { .. } => TOO_MANY_ALIASES.to_owned(),
-        // The parser counts lines from the start of the section, so its own count is left out.
         _ => UserMessageFormatter.format_message(error).into_owned(),
-    };
-    let mut problem = Problem::new(section, position, message);
-    problem.help = hint::for_syntax(&section.source.text, problem.line);
-    problem
+    }
 }
 
 /// How much of a file has been read into memory.

@@ -200,7 +200,7 @@ given: [{file: box.yaml, bypass: true}]
 steps:
   - {name: a, create: {apiVersion: batch/v1, kind: Job}, pods: true, settle: true, expect: denied}
   - {patch: a, merge: {x: "{step:a/kind} {{case:x}}"}, fieldValidation: Warn, bypass: true}
-  - {connect: pod/a, subresource: exec, options: {tty: true}, as: {user: u}}
+  - {connect: pod/a, subresource: exec, options: {tty: true}, as: {user: u, uid: "7"}}
   - {get: a, snapshot: false, expect: {cel: has(object.x), audit: []}}
   - run: [ls, -l]
 "#;
