@@ -1,254 +1,196 @@
-//! Whole runs, from launch to exit, and from a save to its result.
+//! Runs of one scenario, from launch to exit, with more or less of their start done beforehand.
 
-use std::time::{Duration, Instant};
-
-use admitkit_tests::{ROOT, send};
-use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader, Lines},
-    process::{Child, ChildStdout, Command},
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
+
+use admitkit_tests::ROOT;
+use serde_json::{Value, json};
+use tokio::process::Command;
 
 use crate::{
-    Result, in_turns, median, row,
-    stock::{self, Stock},
-    workspace::{CLUSTERS, Workspace, cluster, memory},
+    Result, in_turns, row,
+    run::Run,
+    stock::{self, Creation},
+    workspace::{Workspace, denied_cluster},
 };
 
-pub struct Run {
-    child: Child,
-    lines: Lines<BufReader<ChildStdout>>,
-    start: Instant,
-}
+/// The time that someone takes between two runs, in which a keeper starts its next plane.
+const THINKING_TIME: Duration = Duration::from_secs(4);
 
-impl Run {
-    pub fn start(workspace: &Workspace, arguments: &[&str]) -> Result<Self> {
-        Self::of(workspace.admitkit(arguments))
-    }
-
-    pub fn of(mut command: Command) -> Result<Self> {
-        let start = Instant::now();
-        let mut child = command.spawn()?;
-        Ok(Self {
-            lines: BufReader::new(child.stdout.take().ok_or("no output")?).lines(),
-            child,
-            start,
-        })
-    }
-
-    async fn until(&mut self, text: &str) -> Result<Duration> {
-        while !self
-            .lines
-            .next_line()
-            .await?
-            .ok_or("it ended early")?
-            .contains(text)
-        {}
-        Ok(self.start.elapsed())
-    }
-
-    /// Its whole time, and its peak memory in MiB.
-    pub async fn finish(mut self) -> Result<(Duration, u64)> {
-        let mut peak = 0;
-        while self.lines.next_line().await?.is_some() {
-            peak = self
-                .child
-                .id()
-                .and_then(|id| memory(id, "VmHWM"))
-                .unwrap_or(peak);
-        }
-        if self.child.wait().await?.success() {
-            Ok((self.start.elapsed(), peak >> 10))
-        } else {
-            Err("a run failed".into())
-        }
-    }
+/// What one scenario's run is compared on.
+pub struct Comparison<'a> {
+    pub workspace: &'a Workspace,
+    /// The command line of a Go envtest program. Without one, the baseline is stock.
+    pub envtest: Option<&'a str>,
+    /// CRDs to install beside the webhook's own.
+    pub more_crds: Vec<Value>,
+    /// Follows each row's title.
+    pub size: String,
+    pub rounds: usize,
 }
 
 pub fn one_denial() -> Value {
-    json!([{"create": cluster("a", true), "expect": "denied"}])
+    json!([{"create": denied_cluster("a"), "expect": "denied"}])
 }
 
-pub async fn stock_denial(
-    workspace: &Workspace,
-    applies: bool,
-    more_crds: &[Value],
-) -> Result<Duration> {
-    let start = Instant::now();
-    let stock = Stock::start(workspace, more_crds).await?;
-    let request = if applies {
-        http::Request::patch(format!("{CLUSTERS}/a?fieldManager=bench"))
-            .header("content-type", "application/apply-patch+yaml")
-    } else {
-        http::Request::post(CLUSTERS).header("content-type", "application/json")
-    };
-    let reply = stock
-        .client
-        .request_text(request.body(cluster("a", true).to_string().into_bytes())?)
-        .await;
-    if !reply.is_err_and(|error| error.to_string().contains("denied the request")) {
-        return Err("the baseline's request was not denied".into());
+/// The CRDs in some files of YAML.
+pub fn read_crds(files: &[PathBuf]) -> Result<Vec<Value>> {
+    let mut crds = Vec::new();
+    for file in files {
+        crds.extend(serde_saphyr::from_multiple::<Value>(&fs::read_to_string(
+            file,
+        )?)?);
     }
-    stock.stop().await?;
-    Ok(start.elapsed())
+    crds.retain(|object| object["kind"] == "CustomResourceDefinition");
+    Ok(crds)
 }
 
-async fn real_envtest(workspace: &Workspace, line: &str) -> Result<Duration> {
-    let line = line.replace("{crds}", &format!("{ROOT}/webhook/crds.yaml"));
-    let mut command = Command::new("sh");
-    command.args([
-        "-c",
-        &line.replace(
-            "{registrations}",
-            &format!("{ROOT}/webhook/deploy/registrations.yaml"),
-        ),
-    ]);
-    let start = Instant::now();
-    let status = command
-        .env("TEST_ASSET_ETCD", &workspace.etcd)
-        .env("TEST_ASSET_KUBE_APISERVER", &workspace.api_server)
-        .status()
-        .await?;
-    if status.success() {
-        Ok(start.elapsed())
-    } else {
-        Err("the envtest program failed".into())
-    }
-}
+impl Comparison<'_> {
+    pub async fn print_rows(mut self) -> Result<()> {
+        let workspace = self.workspace;
+        workspace.set_scenarios(1, &one_denial()).await?;
+        let assets = tempfile::tempdir()?;
+        symlink(&workspace.etcd, assets.path().join("etcd"))?;
+        symlink(&workspace.api_server, assets.path().join("kube-apiserver"))?;
 
-pub async fn one_scenario(workspace: &Workspace, envtest: Option<&str>) -> Result<()> {
-    workspace.set_scenarios(1, &one_denial()).await?;
-    let [ours, stock, applied, real] = in_turns(15, async || {
-        let (ours, _) = Run::start(workspace, &["test"])?.finish().await?;
-        let real = if let Some(line) = envtest {
-            real_envtest(workspace, line).await?
+        let rounds = self.rounds;
+        let times = in_turns(rounds, async || self.round(assets.path()).await).await;
+        fs::remove_file(self.crd_file())?;
+        let [first, seeded, kept, edited, baseline] = times?;
+
+        let size = &self.size;
+        let peer = if self.envtest.is_some() {
+            "Go envtest"
         } else {
-            Duration::ZERO
+            "stock"
         };
+        row(&format!("After `up`{size}, against {peer}"), kept, baseline);
+        row(
+            &format!("Without `up`{size}, against {peer}"),
+            seeded,
+            baseline,
+        );
+        row(
+            &format!("With no seed{size}, against {peer}"),
+            first,
+            baseline,
+        );
+        if !self.more_crds.is_empty() {
+            let title = format!("After an edit to one CRD{size}, against an unedited run");
+            row(&title, edited, seeded);
+        }
+        Ok(())
+    }
+
+    /// Each round has a cache of its own, so that its first run finds no seed.
+    async fn round(&mut self, assets: &Path) -> Result<[Duration; 5]> {
+        let cache = tempfile::tempdir()?;
+        let workspace = self.workspace;
+        let admitkit = |subcommand| {
+            let mut command = workspace.admitkit(&[subcommand]);
+            command.env("KUBEBUILDER_ASSETS", assets);
+            command.env("ADMITKIT_CACHE", cache.path());
+            command
+        };
+        self.write_crds()?;
+        let first = Run::time(admitkit("test")).await?;
+        let seeded = Run::time(admitkit("test")).await?;
+
+        Run::time(admitkit("up")).await?;
+        tokio::time::sleep(THINKING_TIME).await;
+        let kept = time_on_kept_plane(admitkit("test")).await;
+        Run::time(admitkit("down")).await?;
+
+        self.edit_a_crd()?;
+        let edited = Run::time(admitkit("test")).await?;
+        Ok([first, seeded, kept?, edited, self.baseline().await?])
+    }
+
+    fn crd_file(&self) -> PathBuf {
+        self.workspace.path("more/crds.yaml")
+    }
+
+    fn write_crds(&self) -> Result<()> {
+        let text = serde_saphyr::to_string_multiple(&self.more_crds)?;
+        Ok(fs::write(self.crd_file(), text)?)
+    }
+
+    /// Changes the schema of the CRD of median size.
+    fn edit_a_crd(&mut self) -> Result<()> {
+        self.more_crds
+            .sort_by_cached_key(|crd| crd.to_string().len());
+        let middle = self.more_crds.len() / 2;
+        if let Some(crd) = self.more_crds.get_mut(middle) {
+            let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+            schema["description"] = format!("Edited at {:?}.", Instant::now()).into();
+        }
+        self.write_crds()
+    }
+
+    async fn baseline(&self) -> Result<Duration> {
+        let Some(line) = self.envtest else {
+            return stock::one_denial(self.workspace, Creation::Post, &self.more_crds).await;
+        };
+        let crds = format!("{ROOT}/webhook/crds.yaml {}", self.crd_file().display());
+        let registrations = format!("{ROOT}/webhook/deploy/registrations.yaml");
+        let line = line
+            .replace("{crds}", &crds)
+            .replace("{registrations}", &registrations);
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", &line])
+            .env("TEST_ASSET_ETCD", &self.workspace.etcd)
+            .env("TEST_ASSET_KUBE_APISERVER", &self.workspace.api_server);
+        let start = Instant::now();
+        if !command.status().await?.success() {
+            return Err("the envtest program failed".into());
+        }
+        Ok(start.elapsed())
+    }
+}
+
+/// Fails if the run has started a plane of its own.
+async fn time_on_kept_plane(command: Command) -> Result<Duration> {
+    let mut run = Run::start(command)?;
+    run.until("kept ready").await?;
+    Ok(run.finish().await?.time)
+}
+
+/// Shows how well stock stands in for Go envtest, and how much of it is one sleep.
+pub async fn against_stock(workspace: &Workspace) -> Result<()> {
+    workspace.set_scenarios(1, &one_denial()).await?;
+    let [ours, posted, applied] = in_turns(5, async || {
         Ok([
-            ours,
-            stock_denial(workspace, false, &[]).await?,
-            stock_denial(workspace, true, &[]).await?,
-            real,
+            Run::time(workspace.admitkit(&["test"])).await?,
+            stock::one_denial(workspace, Creation::Post, &[]).await?,
+            stock::one_denial(workspace, Creation::Apply, &[]).await?,
         ])
     })
     .await?;
-    row("One scenario, launch to exit, against stock", ours, stock);
+    row("Without `up`, against stock", ours, posted);
     row(
         "The same, against stock with server-side apply",
         ours,
         applied,
     );
-    if envtest.is_some() {
-        row("The same, against Go envtest", ours, real);
-    }
     Ok(())
 }
 
-/// A project with nothing to install shows how much of the start is the API server's own.
+/// Shows how much of the start is the API server's own.
 pub async fn first_verdict(workspace: &Workspace) -> Result<()> {
     workspace.set_scenarios(1, &one_denial()).await?;
-    let create =
-        json!({"create": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}});
-    std::fs::write(
-        workspace.path("bare-scenario.yaml"),
-        json!({"steps": [create]}).to_string(),
-    )?;
-    std::fs::write(
-        workspace.path("bare.yaml"),
-        "{scenarios: bare-scenario.yaml, snapshots: bare}",
-    )?;
-    Run::start(workspace, &["--config=bare.yaml", "test", "--update"])?
-        .finish()
-        .await?;
-    let verdict = async |config| -> Result<Duration> {
-        let mut run = Run::start(workspace, &[config, "test"])?;
-        let time = run.until("PASS").await?;
-        run.finish().await.map(|_| time)
-    };
-    let [ours, bare, server] = in_turns(21, async || {
-        let (ours, bare) = (
-            verdict("--config=admitkit.yaml").await?,
-            verdict("--config=bare.yaml").await?,
-        );
-        Ok([ours, bare, stock::first_answer(workspace).await?])
+    let [ours, server] = in_turns(11, async || {
+        let mut run = Run::start(workspace.admitkit(&["test"]))?;
+        let verdict = run.until("PASS").await?;
+        run.finish().await?;
+        Ok([verdict, stock::first_answer(workspace).await?])
     })
     .await?;
-    row(
-        "Launch to first verdict, against kube-apiserver's own first answer",
-        ours,
-        server,
-    );
-    row("The same with no manifests and no webhook", bare, server);
-    Ok(())
-}
-
-pub async fn suites(workspace: &Workspace) -> Result<()> {
-    let change = json!({"spec": {"additionalLabels": {"team": "a"}}});
-    let steps = json!([{"create": cluster("a", false)}, {"patch": "gcpmc/a", "merge": change}, {"delete": "gcpmc/a"}]);
-    workspace.set_scenarios(150, &steps).await?;
-    let [ours, stock] = in_turns(3, async || {
-        let (ours, _) = Run::start(workspace, &["test"])?.finish().await?;
-        let start = Instant::now();
-        let stock = Stock::start(workspace, &[]).await?;
-        for namespace in (0..150).map(|index| format!("test-{index}")) {
-            let clusters = CLUSTERS.replace("default", &namespace);
-            send(
-                &stock.client,
-                "POST",
-                "/api/v1/namespaces",
-                &json!({"metadata": {"name": namespace}}),
-            )
-            .await?;
-            send(&stock.client, "POST", &clusters, &cluster("a", false)).await?;
-            send(&stock.client, "PATCH", &format!("{clusters}/a"), &change).await?;
-            send(
-                &stock.client,
-                "DELETE",
-                &format!("{clusters}/a"),
-                &Value::Null,
-            )
-            .await?;
-        }
-        stock.stop().await?;
-        Ok([ours, start.elapsed()])
-    })
-    .await?;
-    row("150 scenarios of three steps, against stock", ours, stock);
-
-    workspace.set_scenarios(200, &steps).await?;
-    let (few, _) = Run::start(workspace, &["test"])?.finish().await?;
-    workspace.set_scenarios(2000, &steps).await?;
-    let (many, peak) = Run::start(workspace, &["test"])?.finish().await?;
-    row(
-        &format!("2,000 scenarios (in {peak} MiB), against 200"),
-        many,
-        few,
-    );
-    Ok(())
-}
-
-pub async fn watch(workspace: &Workspace) -> Result<()> {
-    workspace.set_scenarios(150, &one_denial()).await?;
-    let mut run = Run::start(workspace, &["test", "--watch"])?;
-    let mut samples = Vec::new();
-    for round in 0..7 {
-        run.until("Watching").await?;
-        // The time that someone takes to type.
-        tokio::time::sleep(Duration::from_secs(3)).await;
-        run.start = Instant::now();
-        std::fs::write(
-            workspace.path("scenarios/0.yaml"),
-            format!("{}\n# {round}", json!({"steps": one_denial()})),
-        )?;
-        samples.push(run.until("PASS").await?);
-    }
-    run.child.kill().await?;
-    let [stock] = in_turns(3, async || Ok([stock_denial(workspace, false, &[]).await?])).await?;
-    row(
-        "`--watch`, from a save to its result, against a stock run",
-        median(samples),
-        stock,
-    );
+    let title = "Launch to first verdict, against kube-apiserver's own first answer";
+    row(title, ours, server);
     Ok(())
 }

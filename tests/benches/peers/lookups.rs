@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Result, in_turns, row,
-    workspace::{CLUSTERS, Workspace, binary, cluster},
+    workspace::{CLUSTERS, Workspace, allowed_cluster, binary},
 };
 
 const MANY: usize = 10_000;
@@ -80,7 +80,7 @@ pub async fn tap(workspace: &Workspace) -> Result<()> {
     ] {
         let [ours, baseline] = in_turns(rounds, async || {
             number += 1;
-            let mut object = cluster(&format!("c-{number}"), false);
+            let mut object = allowed_cluster(&format!("c-{number}"));
             object["spec"]["additionalLabels"] = labels.clone();
             Ok([
                 time_create(&tapped, &object).await?,
@@ -102,8 +102,8 @@ async fn time_create(namespace: &Namespace, object: &Value) -> Result<Duration> 
 pub async fn fuzz(workspace: &Workspace) -> Result<()> {
     let environment = without_tap(workspace).await?;
     let client = environment.client().await?;
-    let created = cluster("a", false);
-    let mut updated = send(&client, "POST", CLUSTERS, &cluster("b", false)).await?;
+    let created = allowed_cluster("a");
+    let mut updated = send(&client, "POST", CLUSTERS, &allowed_cluster("b")).await?;
     updated["spec"]["additionalLabels"] = json!({"team": "a"});
     updated["metadata"]["managedFields"].take();
 

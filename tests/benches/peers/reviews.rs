@@ -19,7 +19,7 @@ use tokio::{
 use crate::{
     Result, in_turns, row,
     stock::certificate,
-    workspace::{Workspace, binary, cluster, free_port, memory, spawn},
+    workspace::{Workspace, allowed_cluster, binary, free_port, memory, spawn},
 };
 
 const IN_FLIGHT: usize = 16;
@@ -29,7 +29,7 @@ const OUR_FLAGS: &str =
 
 /// A review of about 1.9 kB, with what the API server adds to an object.
 fn typical_review() -> Value {
-    let mut object = cluster("production", false);
+    let mut object = allowed_cluster("production");
     let subnets = (0..4).map(|number| {
         json!({
             "name": format!("subnet-{number}"),

@@ -12,7 +12,7 @@ use crate::{
     lookups::{subnet_among, timed, without_tap},
     reviews::p99,
     row,
-    workspace::{CLUSTERS, Workspace, cluster, memory},
+    workspace::{CLUSTERS, Workspace, allowed_cluster, memory},
 };
 
 const MEMORY_LIMIT_MIB: u64 = 128;
@@ -63,7 +63,7 @@ impl Setting {
 
     /// The 99th percentile of another team's creates of another kind, one at a time.
     async fn bystander_p99(&self) -> Result<Duration> {
-        let (path, object) = (format!("{CLUSTERS}?dryRun=All"), cluster("a", false));
+        let (path, object) = (format!("{CLUSTERS}?dryRun=All"), allowed_cluster("a"));
         let mut latencies = Vec::new();
         for _ in 0..BYSTANDER_CREATES {
             let (latency, created) = timed(send(&self.client, "POST", &path, &object)).await;

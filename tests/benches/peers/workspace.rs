@@ -1,6 +1,11 @@
 //! A temporary project with the release binaries, which every measurement shares.
 
-use std::{fs, net::TcpListener, path::PathBuf, process::Stdio};
+use std::{
+    fs,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
 
 use admitkit::{Builder, Environment};
 use admitkit_tests::ROOT;
@@ -14,18 +19,67 @@ pub const CLUSTERS: &str =
 
 pub struct Workspace {
     folder: tempfile::TempDir,
+    /// The very programs that admitkit runs, for the baselines to run too.
     pub etcd: PathBuf,
     pub api_server: PathBuf,
+}
+
+/// The server behind the project's registrations.
+#[derive(Clone, Copy)]
+pub enum Hook {
+    Ours,
+    /// One that allows everything, as slowly as many real ones do.
+    Python,
+}
+
+impl Hook {
+    pub fn python_program() -> String {
+        format!("{ROOT}/tests/benches/peers/hook.py")
+    }
+
+    fn config_entry(self) -> Value {
+        match self {
+            Self::Ours => json!({
+                "command": [
+                    binary("admitkit-webhook"),
+                    "--host=127.0.0.1",
+                    "--port={port}",
+                    "--health-port={port:health}",
+                    "--cert-dir={certDir}",
+                ],
+                "ready": "http://127.0.0.1:{port:health}/readyz",
+                "serviceAccount": "admitkit-system/admitkit-webhook",
+            }),
+            Self::Python => {
+                json!({"command": ["python3", Self::python_program(), "{port}", "{certDir}"]})
+            }
+        }
+    }
 }
 
 pub fn binary(name: &str) -> String {
     format!("{ROOT}/target/release/{name}")
 }
 
-/// A GCPManagedCluster, which is denied if its network is `custom`.
-pub fn cluster(name: &str, custom: bool) -> Value {
-    let spec = json!({"project": "shop", "region": "europe-west1", "network": {"autoCreateSubnetworks": !custom}});
-    json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": "GCPManagedCluster", "metadata": {"name": name}, "spec": spec})
+/// A GCPManagedCluster that the webhook allows.
+pub fn allowed_cluster(name: &str) -> Value {
+    json!({
+        "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
+        "kind": "GCPManagedCluster",
+        "metadata": {"name": name},
+        "spec": {
+            "project": "shop",
+            "region": "europe-west1",
+            "network": {"autoCreateSubnetworks": true},
+        },
+    })
+}
+
+/// One that the webhook denies, since it has a custom network and no subnet.
+pub fn denied_cluster(name: &str) -> Value {
+    let mut cluster = allowed_cluster(name);
+    cluster["spec"]["network"]["autoCreateSubnetworks"] = false.into();
+    cluster
 }
 
 pub fn free_port() -> Result<u16> {
@@ -35,28 +89,22 @@ pub fn free_port() -> Result<u16> {
 /// A field of `/proc/PID/status`, in KiB.
 pub fn memory(process: u32, field: &str) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix(field))?
-        .split_whitespace()
-        .nth(1)?
-        .parse()
-        .ok()
+    let line = status.lines().find(|line| line.starts_with(field))?;
+    line.split_whitespace().nth(1)?.parse().ok()
 }
 
 /// Runs a command line, whose words hold no blanks.
-pub fn spawn(line: &str, folder: &std::path::Path) -> Result<Child> {
+pub fn spawn(line: &str, folder: &Path) -> Result<Child> {
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().ok_or("an empty command")?);
     command
         .args(words)
         .current_dir(folder)
-        .env("KUBECONFIG", folder.join("kubeconfig"));
-    Ok(command
+        .env("KUBECONFIG", folder.join("kubeconfig"))
         .stdout(Stdio::null())
         .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()?)
+        .kill_on_drop(true);
+    Ok(command.spawn()?)
 }
 
 impl Workspace {
@@ -66,38 +114,30 @@ impl Workspace {
             etcd: PathBuf::new(),
             api_server: PathBuf::new(),
         };
-        let webhook = json!({
-            "command": [binary("admitkit-webhook"), "--host=127.0.0.1", "--port={port}", "--health-port={port:health}", "--cert-dir={certDir}"],
-            "ready": "http://127.0.0.1:{port:health}/readyz",
-            "serviceAccount": "admitkit-system/admitkit-webhook",
-        });
-        let [crds, deploy, pools] = ["webhook/crds.yaml", "webhook/deploy", "tests/pools.yaml"]
-            .map(|path| format!("{ROOT}/{path}"));
-        let manifests = [crds, deploy, pools, "more".into()];
         fs::create_dir(workspace.path("more"))?;
-        fs::write(
-            workspace.path("admitkit.yaml"),
-            json!({"manifests": manifests, "webhooks": [webhook], "scenarios": "scenarios"})
-                .to_string(),
-        )?;
+        workspace.use_hook(Hook::Ours)?;
 
-        // The baselines run the very binaries that admitkit does.
         let environment = workspace.project().start().await?;
-        let running = environment.kubeconfig()?.with_file_name("");
-        for process in fs::read_dir("/proc")?
-            .flatten()
-            .filter(|p| fs::read_link(p.path().join("cwd")).is_ok_and(|cwd| cwd == running))
-        {
-            let program = fs::read_link(process.path().join("exe"))?;
-            let slot = if program.ends_with("etcd") {
-                &mut workspace.etcd
-            } else {
-                &mut workspace.api_server
-            };
-            *slot = program;
-        }
+        let plane_folder = environment.kubeconfig()?.with_file_name("");
+        workspace.etcd = program_running_in(&plane_folder, "etcd")?;
+        workspace.api_server = program_running_in(&plane_folder, "kube-apiserver")?;
         environment.stop().await;
         Ok(workspace)
+    }
+
+    /// Writes the config. Whatever is in the folder `more` is among its manifests.
+    pub fn use_hook(&self, hook: Hook) -> Result<()> {
+        let config = json!({
+            "manifests": [
+                format!("{ROOT}/webhook/crds.yaml"),
+                format!("{ROOT}/webhook/deploy"),
+                format!("{ROOT}/tests/pools.yaml"),
+                "more",
+            ],
+            "webhooks": [hook.config_entry()],
+            "scenarios": "scenarios",
+        });
+        Ok(fs::write(self.path("admitkit.yaml"), config.to_string())?)
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
@@ -118,23 +158,35 @@ impl Workspace {
         command
     }
 
-    /// Replaces the scenarios, and records their snapshots.
+    /// Replaces the scenarios by `count` with these steps, and records their snapshots.
     pub async fn set_scenarios(&self, count: usize, steps: &Value) -> Result<()> {
-        for folder in ["scenarios", "snapshots"] {
-            let _ = fs::remove_dir_all(self.path(folder));
+        for folder in ["scenarios", "snapshots"].map(|name| self.path(name)) {
+            if folder.exists() {
+                fs::remove_dir_all(folder)?;
+            }
         }
         fs::create_dir(self.path("scenarios"))?;
-        (0..count).try_for_each(|index| {
-            fs::write(
-                self.path(&format!("scenarios/{index}.yaml")),
-                json!({"steps": steps}).to_string(),
-            )
-        })?;
+        let scenario = json!({"steps": steps}).to_string();
+        for index in 0..count {
+            fs::write(self.path(&format!("scenarios/{index}.yaml")), &scenario)?;
+        }
         let output = self.admitkit(&["test", "--update"]).output().await?;
-        if output.status.success() {
-            Ok(())
-        } else {
-            Err(String::from_utf8(output.stdout)?.into())
+        if !output.status.success() {
+            return Err(String::from_utf8(output.stdout)?.into());
+        }
+        Ok(())
+    }
+}
+
+fn program_running_in(folder: &Path, name: &str) -> Result<PathBuf> {
+    for process in fs::read_dir("/proc")?.flatten() {
+        let process = process.path();
+        if fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd == folder) {
+            let program = fs::read_link(process.join("exe"))?;
+            if program.ends_with(name) {
+                return Ok(program);
+            }
         }
     }
+    Err(format!("no {name} is running").into())
 }
