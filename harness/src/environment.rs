@@ -30,7 +30,7 @@ use std::{
 };
 
 use futures::future::{BoxFuture, join_all};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{OnceCell, RwLock};
 
 use self::{adapter::Adapter, registrar::Ledger};
@@ -236,12 +236,12 @@ impl Environment {
 
     /// An admin's access, for requests that the hooks see.
     pub fn access(&self) -> Access {
-        let mut access = self.cluster.access.clone();
         if self.isolation.is_guest() {
-            let Impersonation { user, groups, .. } = self.identity(None, String::new());
-            json_patch::merge(&mut access.user, &json!({"as": user, "as-groups": groups}));
+            let identity = self.identity(None, String::new());
+            self.cluster.access.impersonating(&identity)
+        } else {
+            self.cluster.access.clone()
         }
-        access
     }
 
     /// The path of a file with [`Self::access`].

@@ -3,6 +3,7 @@
 pub(crate) mod binaries;
 pub(crate) mod causes;
 pub(crate) mod logging;
+pub(crate) mod manifest_command;
 pub(crate) mod pki;
 pub(crate) mod process;
 pub(crate) mod runtime;

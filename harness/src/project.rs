@@ -3,7 +3,6 @@
 pub(crate) mod config;
 pub(crate) mod manifests;
 mod policies;
-mod printer;
 mod references;
 pub(crate) mod scenario;
 mod servers;
@@ -14,7 +13,7 @@ use std::path::Path;
 
 use self::{
     config::Config,
-    manifests::{Declared, Manifests, declared_hooks},
+    manifests::{Declared, Manifests, Print, declared_hooks},
     references::KnownNames,
     scenario::Scenario,
     source::Problems,
@@ -36,25 +35,28 @@ pub(crate) struct Project {
     steps_register_hooks: Option<bool>,
 }
 
+/// How much of a project is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reading {
+    WithoutScenarios,
+    WithScenarios,
+}
+
 impl Project {
-    pub fn new(mut config: Config, problems: &mut Problems) -> Self {
+    /// Reads the manifests that a config names, and checks the two against each other.
+    pub fn new(mut config: Config, print: Print, problems: &mut Problems) -> Self {
         // A key that could not be read would count as missing.
         if problems.is_empty() {
             config.check(problems);
         }
-        let manifests = Manifests::load(
-            &config,
-            |command, place| printer::print(command, &config.root, place),
-            problems,
-        );
+        let manifests = Manifests::load(&config, print, problems);
         // With a manifest unread, the workload that seems to be missing may be in it.
         if problems.is_empty() {
             servers::complete(&mut config, &manifests, problems);
         }
-        config
-            .mask
-            .iter_mut()
-            .for_each(|mask| mask.add_kinds(manifests.objects().filter(|object| object.is_crd())));
+        for mask in &mut config.mask {
+            mask.add_kinds(manifests.objects().filter(|object| object.is_crd()));
+        }
         let mut hooks = Vec::new();
         for document in &manifests.installed {
             let declared = declared_hooks(&document.value, &document.place);
@@ -65,7 +67,6 @@ impl Project {
             for hook in &hooks {
                 problems.keep(hook.entry(&config.webhooks));
             }
-            policies::check_bindings(&manifests, problems);
         }
         let has_mutating_policies = policies::enable_mutating(&mut config, manifests.objects());
         Self {
@@ -77,22 +78,22 @@ impl Project {
         }
     }
 
-    /// Reads everything, and gives every mistake at once. `adjust` applies the caller's own settings.
+    /// Reads a project, and gives every mistake at once. `adjust` applies the caller's settings.
     pub fn load(
         path: &Path,
         adjust: impl FnOnce(&mut Config),
-        with_scenarios: bool,
+        reading: Reading,
+        print: Print,
     ) -> Result<(Self, Vec<Scenario>), Problems> {
         let mut problems = Problems::default();
         let Some(mut config) = Config::read(path, &mut problems) else {
             return Err(problems);
         };
         adjust(&mut config);
-        let mut project = Self::new(config, &mut problems);
-        let scenarios = if with_scenarios {
-            project.scenarios(&mut problems)
-        } else {
-            Vec::new()
+        let mut project = Self::new(config, print, &mut problems);
+        let scenarios = match reading {
+            Reading::WithScenarios => project.scenarios(&mut problems),
+            Reading::WithoutScenarios => Vec::new(),
         };
         if !scenarios.is_empty() {
             let mut objects = scenarios.iter().flat_map(Scenario::objects);
@@ -153,7 +154,8 @@ impl Project {
         std::fs::write(folder.path().join("list.json"), list.to_string()).unwrap();
         let config = folder.path().join("admitkit.yaml");
         std::fs::write(&config, "manifests: [list.json]").unwrap();
-        Self::load(&config, |_| {}, false).unwrap().0
+        let no_command: Print = |_, _, _| unreachable!("the config names no command");
+ Self::load(&config, |_| {}, Reading::WithoutScenarios, no_command).unwrap().0
     }
 
     /// Whether an environment that was started for one serves the other.
@@ -162,6 +164,7 @@ impl Project {
             && self.manifests.objects().eq(other.manifests.objects())
     }
 
+    /// Reads the scenarios, and checks the names that they use.
     pub fn scenarios(&self, problems: &mut Problems) -> Vec<Scenario> {
         let are_names_known = problems.is_empty();
         let scenarios = scenario::load(&self.config, problems);

@@ -16,11 +16,8 @@ pub(crate) use self::{
     reply::Reply,
     request::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, METADATA_LIST, Request},
 };
-// SHIM: import these from cluster::discovery and k8s::resource.
-pub(crate) use super::discovery::Discovery;
 use super::wait::Wait;
-pub(crate) use crate::k8s::resource::{Resource, encode};
-use crate::{host::runtime::Poll, transcript::TAG};
+use crate::{host::runtime::Poll, k8s::resource::encode, transcript::TAG};
 
 /// The user and the field manager of the harness' requests.
 pub(crate) const USER: &str = "admitkit";

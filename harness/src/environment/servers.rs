@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::future::try_join_all;
+use kube::config::AuthInfo;
 use serde_json::json;
 
 use super::{Environment, Error, account::Account, registrar::ServerRegistrar};
@@ -108,17 +108,12 @@ async fn grant_one(
     });
     let anonymous = Access {
         cluster: cluster.access.cluster.clone(),
-        user: json!({}),
+        user: AuthInfo::default(),
     };
     let anonymous = anonymous.client().await?;
     let proxy = Proxy::open(anonymous, cluster.api.clone(), &token, registrar, authority)?;
-    let access = Access {
-        cluster: json!({
-            "server": format!("https://127.0.0.1:{}", proxy.port()),
-            "certificate-authority-data": STANDARD.encode(authority.pem()),
-        }),
-        user: json!({"token": token}),
-    };
+    let user = AuthInfo { token: Some(token.clone().into()), ..AuthInfo::default() };
+    let access = Access::on_loopback(proxy.port(), &authority.pem(), user);
     environment.webhooks[index].grant(Grant {
         access: access.clone(),
         proxy,

@@ -3,11 +3,6 @@
 use serde_json::Value;
 
 use super::{crd, resource::group_of};
-// SHIM: import these from where they are defined.
-pub use super::{
-    containment::{first_difference, item_names},
-    pointer::{escape, unescape},
-};
 
 pub const MUTATING: &str = "MutatingWebhookConfiguration";
 pub const VALIDATING: &str = "ValidatingWebhookConfiguration";
@@ -153,9 +148,4 @@ pub fn rewrite_texts(value: &mut Value, change: &impl Fn(&str, Position) -> Opti
         }
         _ => {}
     }
-}
-
-// SHIM: use `rewrite_texts`.
-pub fn rewrite(value: &mut Value, change: &impl Fn(&str, bool) -> Option<String>) {
-    rewrite_texts(value, &|text, at| change(text, at == Position::Key));
 }

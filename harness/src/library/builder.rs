@@ -17,6 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::{Environment, settings::Settings};
 use crate::{
+    host::manifest_command,
     Backend, Result,
     environment::{self, Serve, StartOptions},
     hooks::tap,
@@ -224,7 +225,7 @@ impl Builder {
         // A manifest command may take seconds, and other environments' taps share the runtime.
         let project = runtime::blocking(move || {
             let mut problems = Problems::default();
-            let project = Project::new(config, &mut problems);
+            let project = Project::new(config, manifest_command::print, &mut problems);
             problems.or(Arc::new(project))
         });
         let options = StartOptions {

@@ -22,9 +22,10 @@ use crate::k8s::{
     object::Fields,
     policy::{Binding, Policy},
 };
-// SHIM: import these from k8s::{registration, rule}.
-pub(crate) use crate::k8s::{registration::Phase, rule::Rule};
-pub(crate) type Hook = Declared<crate::k8s::registration::Hook>;
+
+/// Runs a command in the project's folder, and reads the manifests that it prints. Reading a
+/// project starts no process by itself.
+pub(crate) type Print = fn(&ManifestCommand, &Path, &Place) -> Result<Vec<Document>, Problem>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Manifests {
@@ -47,10 +48,10 @@ struct Definition {
 }
 
 impl Manifests {
-    /// `print` runs a command, and reads what it prints.
+    /// Reads all that the config's `manifests` names.
     pub fn load(
         config: &Config,
-        print: impl Fn(&ManifestCommand, &Place) -> Result<Vec<Document>, Problem>,
+        print: Print,
         problems: &mut Problems,
     ) -> Self {
         let mut documents = Vec::new();
@@ -58,7 +59,7 @@ impl Manifests {
             let place = config.place.at("manifests").at(index);
             documents.extend(match entry {
                 TextOr::Short(path) => read_files(&config.root.join(path), &place, problems),
-                TextOr::Long(command) => problems.keep(print(command, &place)).unwrap_or_default(),
+                TextOr::Long(command) => problems.keep(print(command, &config.root, &place)).unwrap_or_default(),
             });
         }
         let documents = objects(documents, problems);

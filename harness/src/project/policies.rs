@@ -1,11 +1,11 @@
-//! What a project's policies ask of the manifests and of the API server.
+//! What a project's policies ask of the API server.
 
 use serde_json::Value;
 
-use super::{config::Config, manifests::Manifests, source::Problems};
+use super::config::Config;
 use crate::k8s::{
     object::{ADMISSION_GROUP, Fields},
-    policy::{Binding, is_mutating_kind},
+    policy::is_mutating_kind,
 };
 
 /// The versions of Kubernetes, by minor number, in which mutating policies became alpha, beta and
@@ -13,36 +13,6 @@ use crate::k8s::{
 const ALPHA: u32 = 32;
 const BETA: u32 = 34;
 const STABLE: u32 = 36;
-
-/// Finds the bindings that name no policy. The API server stores them, and they do nothing.
-pub fn check_bindings(manifests: &Manifests, problems: &mut Problems) {
-    for document in &manifests.installed {
-        if !document.value.is_policy_binding() {
-            continue;
-        }
-        // One that cannot be read has been reported as it was loaded.
-        let Ok(binding) = Binding::read(&document.value) else {
-            continue;
-        };
-        if manifests
-            .policies
-            .iter()
-            .any(|policy| policy.is_bound_by(&binding))
-        {
-            continue;
-        }
-        let name = &binding.spec.policy_name;
-        let place = document.place.at("spec").at("policyName");
-        let problem = place.problem(format!(
-            "the manifests have no policy `{name}` for this binding"
-        ));
-        let alike = manifests
-            .policies
-            .iter()
-            .filter(|policy| policy.phase == binding.phase);
-        problems.add(problem.suggest(name, alike.map(|policy| &policy.name)));
-    }
-}
 
 /// Whether there is a mutating policy among `objects`. If so, has the API server serve and apply it.
 pub fn enable_mutating<'a>(

@@ -12,6 +12,7 @@ use std::{
 use tokio::process::Command;
 
 use crate::{
+    host::manifest_command,
     cli::{self, arguments::GlobalArgs, exit::Exit, report::complain, signals::Signals},
     cluster::{
         self,
@@ -76,7 +77,7 @@ async fn read_project(global: &GlobalArgs, args: &Args) -> Result<Project, Probl
     };
     global.adjust(&mut config);
     let mut problems = Problems::default();
-    let project = Project::new(config, &mut problems);
+    let project = Project::new(config, manifest_command::print, &mut problems);
     problems.or(project)
 }
 

@@ -8,6 +8,8 @@ use std::{
 };
 
 use crate::{
+    host::manifest_command,
+    project::Reading,
     cli::{
         arguments::GlobalArgs,
         exit::Exit,
@@ -80,7 +82,7 @@ async fn read_rival(path: &Path) -> Result<Project, Problems> {
     } else {
         path.to_owned()
     };
-    let (mut rival, _) = blocking(move || Project::load(&file, |_| {}, false)).await?;
+    let (mut rival, _) = blocking(move || Project::load(&file, |_| {}, Reading::WithoutScenarios, manifest_command::print)).await?;
     if rival.config.is_deployed() {
         let place = rival.config.place.at("webhooks");
         let message = "--against needs the tap, which a `deployed` webhook is not behind";

@@ -10,11 +10,11 @@ use tokio::{io::AsyncReadExt, process::Command};
 
 use super::down;
 use crate::{
-    cli::{arguments::GlobalArgs, exit::Exit, report::say, run::read_project, signals},
+    cli::{arguments::GlobalArgs, exit::Exit, report::say, run::{read_project, read_with_scenarios}, signals},
     cluster::backends::local,
     environment::{Error, keeper::Keeper},
     host::process::Janitor,
-    project::{Project, config::Backend, source::Place},
+    project::{Project, config::Backend, source::{Place, Problems}},
 };
 
 /// Keeps a control plane ready, so that runs need not wait for one
@@ -33,7 +33,7 @@ pub struct Args {
 
 pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
     signals::until_stopped(async {
-        let project = read_project(global).await?;
+        let project = read(global).await?;
         if project.config.backend != Backend::Local || global.kubernetes.len() > 1 {
             let message = "a keeper holds one plane, of one version, on the `local` backend";
             return Err(Place::named("admitkit up").problem(message).into());
@@ -48,6 +48,15 @@ pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
     .await
 }
 
+/// A scenario's mutating policy needs flags of the API server, so the scenarios are read too. A
+/// mistake in them is for the run to report.
+async fn read(global: &GlobalArgs) -> Result<Project, Problems> {
+    match read_with_scenarios(global).await {
+        Ok((project, _)) => Ok(project),
+        Err(_) => read_project(global).await,
+    }
+}
+
 async fn keep(global: &GlobalArgs, args: &Args, project: Project) -> Result<Exit, Error> {
     // A session of its own keeps the terminal's signals from it.
     rustix::process::setsid().map_err(io::Error::from)?;
@@ -55,7 +64,7 @@ async fn keep(global: &GlobalArgs, args: &Args, project: Project) -> Result<Exit
     io::stdout().write_all(b"\n")?;
     let idle_time = Duration::from_secs(args.idle.into());
     keeper
-        .serve(idle_time, async || read_project(global).await)
+        .serve(idle_time, async || read(global).await)
         .await?;
     Ok(Exit::Passed)
 }

@@ -1,107 +1,98 @@
 //! A cluster's address and one user's credentials.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::Path,
 };
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde_json::{Value, json};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::config::{
+    AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster,
+    NamedContext,
+};
+use serde::{Deserialize, Serialize};
 
-use super::Error;
-use crate::object::Fields;
+use super::{Error, Impersonation, USER};
+use crate::{host::pki, k8s::yaml, project::source, transcript::TAG};
 
 /// The `cluster` and `user` entries of a kubeconfig.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Access {
-    pub cluster: Value,
-    pub user: Value,
-}
-
-fn unusable(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
-    Error::Configure(error.into())
+    pub cluster: Cluster,
+    pub user: AuthInfo,
 }
 
 impl Access {
+    /// The access to a server on a port of loopback, whose authority is given as PEM.
+    pub fn on_loopback(port: u16, authority: &str, user: AuthInfo) -> Self {
+        let cluster = Cluster {
+            server: Some(format!("https://127.0.0.1:{port}")),
+            certificate_authority_data: Some(STANDARD.encode(authority)),
+            ..Cluster::default()
+        };
+        Self { cluster, user }
+    }
+
     /// The named context of a kubeconfig, or its only one.
     pub fn from_kubeconfig(kubeconfig: &Kubeconfig, context: Option<&str>) -> Result<Self, Error> {
-        let kubeconfig = serde_json::to_value(kubeconfig).map_err(unusable)?;
-        let entry = |section: &str, name: &str| {
-            let entries = kubeconfig.items(&format!("/{section}s"));
-            let found = entries
-                .iter()
-                .find(|entry| entry["name"] == name)
-                .map(|entry| entry[section].clone());
-            found.ok_or_else(|| {
-                let known =
-                    crate::input::suggestion(name, entries.iter().map(|entry| entry.text("/name")));
-                unusable(format!(
-                    "it has no {section} named {name:?}{}",
-                    known.map(|k| format!("; {k}")).unwrap_or_default()
-                ))
-            })
-        };
-        let context = entry(
-            "context",
-            context.unwrap_or(kubeconfig.text("/contexts/0/name")),
-        )?;
+        let first = kubeconfig.contexts.first().map(|first| first.name.as_str());
+        let name = context.or(first).unwrap_or_default();
+        let contexts = kubeconfig.contexts.iter();
+        let context = entry("context", name, contexts.map(|one| (&one.name, &one.context)))?;
+
+        let clusters = kubeconfig.clusters.iter().map(|one| (&one.name, &one.cluster));
+        let users = kubeconfig.auth_infos.iter().map(|one| (&one.name, &one.auth_info));
         Ok(Self {
-            cluster: entry("cluster", context.text("/cluster"))?,
-            user: entry("user", context.text("/user"))?,
+            cluster: entry("cluster", &context.cluster, clusters)?,
+            user: entry("user", &context.user.unwrap_or_default(), users)?,
         })
     }
 
-    pub fn with_token(&self, token: &str) -> Self {
-        Self {
-            cluster: self.cluster.clone(),
-            user: json!({"token": token}),
+    /// The same credentials, asking as someone else. kubectl sends the tag and extras, but kube
+    /// does not.
+    pub fn impersonating(&self, who: &Impersonation) -> Self {
+        let mut extra: HashMap<_, Vec<_>> = HashMap::new();
+        if !who.tag.is_empty() {
+            extra.insert(TAG.to_owned(), vec![who.tag.clone()]);
         }
+        for (key, value) in &who.extra {
+            extra.entry(key.clone()).or_default().push(value.clone());
+        }
+        let mut access = self.clone();
+        access.user.impersonate = Some(who.user.clone());
+        access.user.impersonate_groups = Some(who.groups.clone());
+        access.user.impersonate_user_extra = Some(extra);
+        access
     }
 
     pub fn server(&self) -> Option<reqwest::Url> {
-        self.cluster.text("/server").parse().ok()
+        self.cluster.server.as_ref()?.parse().ok()
     }
 
     pub fn is_on_loopback(&self) -> bool {
-        self.server().is_some_and(|url| {
-            matches!(
-                url.host_str(),
-                Some("127.0.0.1" | "localhost" | "[::1]" | "0.0.0.0")
-            )
-        })
-    }
-
-    fn kubeconfig(&self) -> Value {
-        json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "admitkit", "cluster": self.cluster}],
-            "users": [{"name": "admitkit", "user": self.user}],
-            "contexts": [{"name": "admitkit", "context": {"cluster": "admitkit", "user": "admitkit"}}],
-            "current-context": "admitkit",
-        })
+        let server = self.server();
+        let host = server.as_ref().and_then(reqwest::Url::host_str);
+        matches!(host, Some("127.0.0.1" | "localhost" | "[::1]" | "0.0.0.0"))
     }
 
     /// Writes a kubeconfig that only this user can read.
     pub fn write(&self, path: &Path) -> io::Result<()> {
-        write_private(path, &self.kubeconfig())
+        write_private(path, &self.kubeconfig(None))
     }
 
     /// Does the same, with a namespace that clients use unless they are told another.
     pub fn write_for_namespace(&self, path: &Path, namespace: &str) -> io::Result<()> {
-        let mut kubeconfig = self.kubeconfig();
-        kubeconfig["contexts"][0]["context"]["namespace"] = namespace.into();
-        write_private(path, &kubeconfig)
+        write_private(path, &self.kubeconfig(Some(namespace)))
     }
 
     /// A client on the caller's runtime, which never retries.
     pub async fn client(&self) -> Result<kube::Client, Error> {
-        crate::pki::install_provider();
-        let kubeconfig = serde_json::from_value(self.kubeconfig()).map_err(unusable)?;
-        let config =
-            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        pki::install_provider();
+        let options = KubeConfigOptions::default();
+        let config = kube::Config::from_custom_kubeconfig(self.kubeconfig(None), &options).await;
         let mut config = config.map_err(unusable)?;
         config.default_retry = false;
         // Unlike Go, kube would send even loopback through HTTPS_PROXY.
@@ -110,14 +101,66 @@ impl Access {
         }
         config.try_into().map_err(unusable)
     }
+
+    /// A kubeconfig with one context. That, its cluster and its user all have the same name.
+    fn kubeconfig(&self, namespace: Option<&str>) -> Kubeconfig {
+        let context = Context {
+            cluster: USER.into(),
+            user: Some(USER.into()),
+            namespace: namespace.map(str::to_owned),
+            ..Context::default()
+        };
+        Kubeconfig {
+            api_version: Some("v1".into()),
+            kind: Some("Config".into()),
+            current_context: Some(USER.into()),
+            clusters: vec![NamedCluster {
+                name: USER.into(),
+                cluster: Some(self.cluster.clone()),
+                ..NamedCluster::default()
+            }],
+            auth_infos: vec![NamedAuthInfo {
+                name: USER.into(),
+                auth_info: Some(self.user.clone()),
+                ..NamedAuthInfo::default()
+            }],
+            contexts: vec![NamedContext {
+                name: USER.into(),
+                context: Some(context),
+                ..NamedContext::default()
+            }],
+            ..Kubeconfig::default()
+        }
+    }
 }
 
-fn write_private(path: &Path, kubeconfig: &Value) -> io::Result<()> {
+/// The content of the entry with this name, in one section of a kubeconfig.
+fn entry<'a, T: Clone + Default + 'a>(
+    section: &str,
+    name: &str,
+    entries: impl Iterator<Item = (&'a String, &'a Option<T>)> + Clone,
+) -> Result<T, Error> {
+    if let Some((_, content)) = entries.clone().find(|(known, _)| *known == name) {
+        return Ok(content.clone().unwrap_or_default());
+    }
+    let message = format!("it has no {section} named {name:?}");
+    Err(match source::suggestion(name, entries.map(|(known, _)| known)) {
+        Some(help) => unusable(format!("{message}; {help}")),
+        None => unusable(message),
+    })
+}
+
+fn unusable(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    Error::Configure(error.into())
+}
+
+fn write_private(path: &Path, kubeconfig: &Kubeconfig) -> io::Result<()> {
+    let lines = yaml::lines(&serde_json::to_value(kubeconfig)?);
     let mut file = File::options()
         .write(true)
         .create(true)
         .truncate(true)
         .mode(0o600)
         .open(path)?;
-    writeln!(file, "{}", crate::k8s::yaml::lines(kubeconfig).join("\n"))
+    writeln!(file, "{}", lines.join("\n"))
 }

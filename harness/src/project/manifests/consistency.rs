@@ -88,7 +88,7 @@ fn check_bindings(manifests: &Manifests, problems: &mut Problems) {
             continue;
         }
         let name = &binding.spec.policy_name;
-        let message = format!("this binding names the policy `{name}`, which is not installed");
+        let message = format!("the manifests have no policy `{name}` for this binding");
         let candidates = policies.filter(|policy| policy.phase == binding.phase);
         let problem = binding.place.at("spec").at("policyName").problem(message);
         problems.add(problem.suggest(name, candidates.map(|policy| &policy.name)));

@@ -63,16 +63,6 @@ fn problem(place: &Place, error: &Malformed) -> Problem {
 }
 
 impl Declared<Hook> {
-    // SHIM: use `Hook::applies_to`.
-    pub fn matches(&self, _create: &str, group: &str, plural: &str, subresource: &str) -> bool {
-        let create = crate::k8s::operation::Operation::Create;
-        self.rules.iter().any(|rule| {
-            rule.has_operation(create)
-                && rule.has_group(group)
-                && rule.has_resource(plural, subresource)
-        })
-    }
-
     /// The words by which an entry's `service` may name the hook, the most specific first.
     pub fn aliases(&self) -> Vec<String> {
         let mut aliases = vec![self.name.clone()];

@@ -84,16 +84,7 @@ fn write_kubeconfig(
     namespace: &str,
     path: &Path,
 ) -> io::Result<()> {
-    let mut access = environment.cluster.access.clone();
-    let mut impersonation = json!({
-        "as": identity.user,
-        "as-groups": identity.groups,
-        "as-user-extra": {TAG: [identity.tag]},
-    });
-    for (key, value) in &identity.extra {
-        impersonation["as-user-extra"][key] = json!([value]);
-    }
-    json_patch::merge(&mut access.user, &impersonation);
+    let access = environment.cluster.access.impersonating(identity);
     access.write_for_namespace(path, namespace)
 }
 

@@ -6,9 +6,7 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::config::{
-    AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext,
-};
+use kube::config::AuthInfo;
 use tokio::process::Command;
 
 use super::programs;
@@ -97,18 +95,13 @@ impl<'a> ApiServer<'a> {
             fs::write(self.folder.join(name), pem)?;
         }
 
-        let cluster = Cluster {
-            server: Some(format!("https://127.0.0.1:{}", self.port)),
-            certificate_authority_data: Some(STANDARD.encode(authority.pem())),
-            ..Cluster::default()
-        };
         let admin = authority.client(client::USER, "system:masters")?;
         let user = AuthInfo {
             client_certificate_data: Some(STANDARD.encode(admin.certificate.pem())),
             client_key_data: Some(STANDARD.encode(admin.key.serialize_pem()).into()),
             ..AuthInfo::default()
         };
-        Ok(Access::from_kubeconfig(&kubeconfig(cluster, user), None)?)
+        Ok(Access::on_loopback(self.port, &authority.pem(), user))
     }
 
     pub fn spawn(&self) -> Result<Child, SpawnError> {
@@ -143,29 +136,6 @@ fn flags(users: &[String]) -> Vec<&str> {
     }
     flags.extend(users.iter().map(String::as_str));
     flags
-}
-
-/// A kubeconfig with one context, in which every name is empty.
-fn kubeconfig(cluster: Cluster, user: AuthInfo) -> Kubeconfig {
-    let context = Context {
-        user: Some(String::new()),
-        ..Context::default()
-    };
-    Kubeconfig {
-        clusters: vec![NamedCluster {
-            cluster: Some(cluster),
-            ..NamedCluster::default()
-        }],
-        auth_infos: vec![NamedAuthInfo {
-            auth_info: Some(user),
-            ..NamedAuthInfo::default()
-        }],
-        contexts: vec![NamedContext {
-            context: Some(context),
-            ..NamedContext::default()
-        }],
-        ..Kubeconfig::default()
-    }
 }
 
 #[cfg(test)]
