@@ -5,7 +5,6 @@
 
 pub(crate) mod account;
 mod adapter;
-mod client_configs;
 mod crds;
 mod entrance;
 mod identity;

@@ -6,6 +6,7 @@
 //! and users' objects need no marker.
 
 mod cel_rules;
+pub(crate) mod addresses;
 pub(crate) mod crds;
 mod markers;
 mod namespaces;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    client_configs, crds, identity,
+    crds, identity,
     plan::{Item, Plan, generated},
     storage::Storage,
     store::Store,
@@ -154,6 +154,7 @@ impl Installer<'_> {
         self.prove_kinds_and_rights(&self.plan.crds, Storage::All)
             .await?;
         self.cluster.complete_seed().await?;
+        self.prove_addresses().await?;
         if !self.plan.early_policies.is_empty() {
             policies::await_mark(self.markers(), Markers::FIRST_NUMBER).await?;
         }
@@ -176,15 +177,12 @@ impl Installer<'_> {
             unproved.extend(plan.crds.iter().cloned());
         }
         self.prove_kinds_and_rights(&unproved, storage).await?;
-        let hooks = if plan.uses_tap {
-            &store.adapter.project.hooks[..]
-        } else {
-            &[]
-        };
-        tokio::try_join!(client_configs::check(markers, hooks), async {
+        if plan.fixtures.iter().any(|item| item.value.kind() == "Service") {
+            self.prove_addresses().await?;
+        }
+        tokio::try_join!(store.put_all(&plan.fixtures), async {
             Ok(self.cluster.complete_seed().await?)
         })?;
-        store.put_all(&plan.fixtures).await?;
         store.put_all(&plan.workloads).await?;
         self.put_policies(&plan.late_policies).await
     }
@@ -210,6 +208,14 @@ impl Installer<'_> {
             Some(service) => Ok(self.markers().write(service).await?),
             None => Ok(()),
         }
+    }
+
+    /// Waits until Services get addresses. A cluster that has been up for a while needs no proof.
+    pub async fn prove_addresses(&self) -> Result<(), Error> {
+        if self.cluster.is_ours && !self.cluster.contents.was_kept_ready {
+            barriers::addresses::await_allocator(self.markers()).await?;
+        }
+        Ok(())
     }
 
     /// Stores what needs a running webhook, and makes the last proofs.

@@ -189,6 +189,7 @@ async fn install(
     tokio::try_join!(
         servers::start(environment),
         async { Ok(registrations::prove(markers).await?) },
+        async { Ok(installer.prove_addresses().await?) },
         async { Ok(cluster.start_controllers().await?) },
     )?;
     upkeep::catch_up(environment).await?;

@@ -40,7 +40,7 @@ fn found_at_start(project: &Project) -> BTreeMap<String, Value> {
             });
         // A Lease belongs to one server process, and an Event tells of a race inside one. The
         // harness writes its markers while the webhook starts.
-        if kind == "Lease" || kind == "Event" || name.starts_with("admitkit") {
+        if kind == "Lease" || kind == "Event" || name.starts_with("admitkit") || is_probes_address(&object) {
             continue;
         }
         let title = format!("{kind}/{namespace}/{name}");
@@ -48,6 +48,10 @@ fn found_at_start(project: &Project) -> BTreeMap<String, Value> {
         found.insert(title, object);
     }
     found
+}
+
+fn is_probes_address(object: &Value) -> bool {
+    object["spec"]["parentRef"]["name"] == "admitkit-probe"
 }
 
 /// `KUBERNETES_VERSION=1.29 cargo test seeds` checks another version.

@@ -46,7 +46,7 @@ fn a_hook_that_a_cluster_would_refuse_is_a_mistake() {
     output
         .exits(2)
         .says("deploy/hooks.yaml:")
-        .says("a cluster would refuse")
+        .says("the API server refused")
         .says("Validate_All");
 }
 

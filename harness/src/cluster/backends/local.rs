@@ -5,7 +5,6 @@ mod controllers;
 mod etcd;
 pub(crate) mod handover;
 mod kept;
-mod late;
 mod programs;
 mod seed;
 
@@ -13,6 +12,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use futures::future::{join_all, select_all, try_join_all};
+use serde_json::json;
 
 use self::{
     api_server::ApiServer,
@@ -27,7 +27,7 @@ use super::{
 use crate::{
     cluster::{
         Error, Route,
-        client::{self, Access, Api},
+        client::{self, Access, Api, Request},
     },
     host::process::{Child, Port, Tail},
     project::config::Config,
@@ -230,14 +230,19 @@ impl ControlPlane for LocalPlane {
         save(self.missing_seeds().await);
     }
 
+    /// No seed can hold this run's authority, and the server might publish it only after a webhook
+    /// has looked for it.
     async fn complete_seed(&self, api: &Api) -> Result<(), client::Error> {
-        if self.start == Start::Cold {
-            return Ok(());
+        let published = json!({
+            "metadata": {"name": "extension-apiserver-authentication"},
+            "data": {"client-ca-file": self.authority},
+        });
+        let create = Request::post("/api/v1/namespaces/kube-system/configmaps", &published);
+        // The server may have been first. A policy that lacks its parameter refuses this too, as
+        // it does the server's own write.
+        if let Err(error) = api.send(create).await?.ok() {
+            tracing::debug!(%error, "the authority was not published");
         }
-        tokio::try_join!(
-            late::publish_authority(api, &self.authority),
-            late::await_address_allocator(api)
-        )?;
         Ok(())
     }
 

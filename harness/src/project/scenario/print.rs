@@ -22,14 +22,8 @@ pub fn to_yaml(scenario: &Scenario) -> String {
     ]));
     lines.push("steps:".into());
     for step in written_steps(&scenario.steps) {
-        for (index, line) in lines_of(&step_entries(&step)).into_iter().enumerate() {
-            let line = if index == 0 {
-                format!("- {line}")
-            } else {
-                yaml::indent(line)
-            };
-            lines.push(yaml::indent(line));
-        }
+        let item = yaml::dashed(lines_of(&step_entries(&step)));
+        lines.extend(item.into_iter().map(yaml::indent));
     }
     lines.join("\n") + "\n"
 }

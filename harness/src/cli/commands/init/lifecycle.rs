@@ -18,6 +18,16 @@ use crate::{
 /// The API server sets this label itself.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// What follows the step that creates the sample.
+const LATER_STEPS: &str = r#"
+  - patch: sample
+    merge:
+      metadata:
+        annotations:
+          example.com/changed: "yes"
+  - delete: sample
+"#;
+
 /// The selectors of a hook, of a policy's constraints or of a binding.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -44,19 +54,14 @@ pub fn text(sample: &Sample, project: &Project) -> String {
         namespace_labels.extend(wanted_labels(selectors.namespace_selector));
         object_labels.extend(wanted_labels(selectors.object_selector));
     }
-    let change = json!({"metadata": {"annotations": {"example.com/changed": "yes"}}});
-    let mut scenario = json!({
-        "description": format!("A {} is created, changed and deleted.", sample.object.kind()),
-        "steps": [
-            {"name": "sample", "create": subject(sample, &object_labels, project)},
-            {"patch": "sample", "merge": change},
-            {"delete": "sample"},
-        ],
-    });
+    let description = format!("A {} is created, changed and deleted.", sample.object.kind());
+    let mut lines = yaml::field("description", &description.into());
     if !namespace_labels.is_empty() {
-        scenario["namespace"] = json!({"labels": namespace_labels});
+        lines.extend(yaml::field("namespace", &json!({"labels": namespace_labels})));
     }
-    yaml::scenario(&scenario)
+    let creation = json!({"name": "sample", "create": subject(sample, &object_labels, project)});
+    lines.extend(yaml::field("steps", &json!([creation])));
+    lines.join("\n") + LATER_STEPS
 }
 
 /// Gives what the first step creates: the sample's file, or else the object itself.

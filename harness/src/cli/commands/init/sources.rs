@@ -9,6 +9,7 @@ use super::{
     tree::{Tree, depth, has_word, is_aside},
 };
 use crate::{
+    host::manifest_command,
     cli::report::warn,
     k8s::object::Fields,
     project::{
@@ -77,7 +78,7 @@ fn load(tree: &Tree, sources: Vec<ManifestSource>) -> Result<Project, Problems> 
         ..Config::default()
     };
     let mut problems = Problems::default();
-    let project = Project::new(config, &mut problems);
+    let project = Project::new(config, manifest_command::print, &mut problems);
     problems.or(project)
 }
 
