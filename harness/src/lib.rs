@@ -41,17 +41,7 @@ mod transcript;
 #[doc(hidden)]
 pub mod cli;
 
-use {
-    cluster::client as api,
-    hooks::{server as webhook, tap},
-    host::{binaries, causes, pki, process, runtime},
-    k8s::{object, yaml},
-    library::error,
-    project::{config, manifests as manifest, scenario, source as input},
-    runner::{coverage, event},
-};
-
-pub use config::Backend;
-pub use error::{Error, Result};
+pub use library::error::{Error, Result};
 pub use library::{Builder, Environment, Namespace, NamespaceBuilder, Replica, Request, Step};
-pub use scenario::{Fault, FieldValidation, Outcome};
+pub use project::config::Backend;
+pub use project::scenario::{Fault, FieldValidation, Outcome};

@@ -155,7 +155,9 @@ impl Project {
         let config = folder.path().join("admitkit.yaml");
         std::fs::write(&config, "manifests: [list.json]").unwrap();
         let no_command: Print = |_, _, _| unreachable!("the config names no command");
- Self::load(&config, |_| {}, Reading::WithoutScenarios, no_command).unwrap().0
+        Self::load(&config, |_| {}, Reading::WithoutScenarios, no_command)
+            .unwrap()
+            .0
     }
 
     /// Whether an environment that was started for one serves the other.

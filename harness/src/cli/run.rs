@@ -14,11 +14,12 @@ use crate::{
     environment::{Environment, Error, StartOptions, Storage},
     host::{
         causes::causes,
+        manifest_command,
         runtime::{blocking, lock},
     },
     k8s::object::Fields,
     project::{
-        Project,
+        Project, Reading,
         config::{Config, serde_name},
         scenario::Scenario,
         source::Problems,
@@ -31,21 +32,18 @@ pub type Events = UnboundedSender<Event>;
 
 /// Reads the config and the manifests.
 pub async fn read_project(global: &GlobalArgs) -> Result<Project, Problems> {
-    Ok(read(global, false).await?.0)
+    Ok(read(global, Reading::WithoutScenarios).await?.0)
 }
 
 /// Reads the config, the manifests and the scenarios.
 pub async fn read_with_scenarios(
     global: &GlobalArgs,
 ) -> Result<(Project, Vec<Scenario>), Problems> {
-    read(global, true).await
+    read(global, Reading::WithScenarios).await
 }
 
 /// Reads on another thread, so that a signal is heard while a command prints manifests.
-async fn read(
-    global: &GlobalArgs,
-    with_scenarios: bool,
-) -> Result<(Project, Vec<Scenario>), Problems> {
+async fn read(global: &GlobalArgs, reading: Reading) -> Result<(Project, Vec<Scenario>), Problems> {
     let file = global.config_file()?;
     let global = global.clone();
     blocking(move || {
@@ -53,7 +51,7 @@ async fn read(
             global.adjust(config);
             engine::restart_if_overlooked(config);
         };
-        Project::load(&file, adjust, with_scenarios)
+        Project::load(&file, adjust, reading, manifest_command::print)
     })
     .await
 }

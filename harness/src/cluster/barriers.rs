@@ -5,8 +5,8 @@
 //! in it, and probes until that number shows. Every earlier write is then in effect, deletions too,
 //! and users' objects need no marker.
 
-mod cel_rules;
 pub(crate) mod addresses;
+mod cel_rules;
 pub(crate) mod crds;
 mod markers;
 mod namespaces;

@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::client::{Api, Error, Request};
 use crate::{
-    k8s::policy::{MUTATING_VERSIONS, is_mutating_kind},
     k8s::{
         object::Fields,
+        policy::{MUTATING_VERSIONS, is_mutating_kind},
         resource::{Resource, Subresource},
     },
     project::source,

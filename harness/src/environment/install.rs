@@ -177,7 +177,11 @@ impl Installer<'_> {
             unproved.extend(plan.crds.iter().cloned());
         }
         self.prove_kinds_and_rights(&unproved, storage).await?;
-        if plan.fixtures.iter().any(|item| item.value.kind() == "Service") {
+        if plan
+            .fixtures
+            .iter()
+            .any(|item| item.value.kind() == "Service")
+        {
             self.prove_addresses().await?;
         }
         tokio::try_join!(store.put_all(&plan.fixtures), async {

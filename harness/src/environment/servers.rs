@@ -112,7 +112,10 @@ async fn grant_one(
     };
     let anonymous = anonymous.client().await?;
     let proxy = Proxy::open(anonymous, cluster.api.clone(), &token, registrar, authority)?;
-    let user = AuthInfo { token: Some(token.clone().into()), ..AuthInfo::default() };
+    let user = AuthInfo {
+        token: Some(token.clone().into()),
+        ..AuthInfo::default()
+    };
     let access = Access::on_loopback(proxy.port(), &authority.pem(), user);
     environment.webhooks[index].grant(Grant {
         access: access.clone(),

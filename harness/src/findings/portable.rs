@@ -6,7 +6,7 @@ use super::{edit, pods};
 use crate::{
     environment::Environment,
     host::runtime::lock,
-    k8s::object::{Fields, rewrite, strip_server_metadata},
+    k8s::object::{Fields, rewrite_texts, strip_server_metadata},
     project::scenario::{Action, NAMESPACE, Scenario, Subject},
     runner::Session,
 };
@@ -16,7 +16,7 @@ pub(crate) fn portable(session: &Session, value: &Value) -> Value {
     let mut value = value.clone();
     strip_server_metadata(&mut value);
     let namespace = &session.namespace;
-    rewrite(&mut value, &|text, _| {
+    rewrite_texts(&mut value, &|text, _| {
         text.contains(namespace)
             .then(|| text.replace(namespace, NAMESPACE))
     });

@@ -17,12 +17,13 @@ use serde_json::Value;
 
 use super::{changes, registry::Registry, routing::Router};
 use crate::{
-    cluster::client::{self, Api, encode},
+    cluster::client::{self, Api},
     host::runtime::{Task, lock},
     k8s::{
         object::{ADMISSION_GROUP, Fields},
         registration::{Phase, hooks_of},
         resource::built_in_plural,
+        resource::encode,
     },
     project::{manifests::Declared, source::Place},
     transcript::Call,

@@ -105,7 +105,9 @@ fn can_be_plain(text: &str) -> bool {
 /// YAML 1.1 allows underscores in a number, and reads `1:30` as ninety.
 fn looks_like_number(text: &str) -> bool {
     let digits = text.replace(['_', ':'], "").to_lowercase();
-    let has_base = ["0x", "0o", "0b"].iter().any(|base| digits.starts_with(base));
+    let has_base = ["0x", "0o", "0b"]
+        .iter()
+        .any(|base| digits.starts_with(base));
     has_base || digits.parse::<f64>().is_ok()
 }
 

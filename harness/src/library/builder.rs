@@ -17,12 +17,11 @@ use tokio::sync::OnceCell;
 
 use super::{Environment, settings::Settings};
 use crate::{
-    host::manifest_command,
     Backend, Result,
     environment::{self, Serve, StartOptions},
     hooks::tap,
     host::{
-        logging,
+        logging, manifest_command,
         runtime::{self, lock},
     },
     project::{

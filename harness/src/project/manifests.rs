@@ -49,17 +49,15 @@ struct Definition {
 
 impl Manifests {
     /// Reads all that the config's `manifests` names.
-    pub fn load(
-        config: &Config,
-        print: Print,
-        problems: &mut Problems,
-    ) -> Self {
+    pub fn load(config: &Config, print: Print, problems: &mut Problems) -> Self {
         let mut documents = Vec::new();
         for (index, entry) in config.manifests.0.iter().enumerate() {
             let place = config.place.at("manifests").at(index);
             documents.extend(match entry {
                 TextOr::Short(path) => read_files(&config.root.join(path), &place, problems),
-                TextOr::Long(command) => problems.keep(print(command, &config.root, &place)).unwrap_or_default(),
+                TextOr::Long(command) => problems
+                    .keep(print(command, &config.root, &place))
+                    .unwrap_or_default(),
             });
         }
         let documents = objects(documents, problems);

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    cluster::client::{Discovery, Resource},
-    k8s::object::Fields,
+    cluster::discovery::Discovery,
+    k8s::{object::Fields, resource::Resource},
     project::scenario::{Action, Subject, Verb},
 };
 

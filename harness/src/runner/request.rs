@@ -8,8 +8,8 @@ use super::{Located, StepError};
 
 pub(super) mod pod_request;
 use crate::{
-    cluster::client::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, Request, encode},
-    k8s::object::Fields,
+    cluster::client::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, Request},
+    k8s::{object::Fields, resource::encode},
     project::{
         config::serde_name,
         scenario::{Action, Patch, Verb},

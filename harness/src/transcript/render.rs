@@ -8,8 +8,7 @@ use super::{
     Call, Decision, Effect, Lost, Record, Ruling, ServerDecision, Verdict, decision::Change, diff,
 };
 use crate::{
-    k8s::object::Fields,
-    k8s::{object, registration::Phase, yaml},
+    k8s::{object, object::Fields, registration::Phase, yaml},
     project::{
         config::serde_name,
         scenario::{Outcome, Verb},

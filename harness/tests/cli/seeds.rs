@@ -40,7 +40,11 @@ fn found_at_start(project: &Project) -> BTreeMap<String, Value> {
             });
         // A Lease belongs to one server process, and an Event tells of a race inside one. The
         // harness writes its markers while the webhook starts.
-        if kind == "Lease" || kind == "Event" || name.starts_with("admitkit") || is_probes_address(&object) {
+        if kind == "Lease"
+            || kind == "Event"
+            || name.starts_with("admitkit")
+            || is_probes_address(&object)
+        {
             continue;
         }
         let title = format!("{kind}/{namespace}/{name}");

@@ -12,7 +12,6 @@ use std::{
 use tokio::process::Command;
 
 use crate::{
-    host::manifest_command,
     cli::{self, arguments::GlobalArgs, exit::Exit, report::complain, signals::Signals},
     cluster::{
         self,
@@ -20,7 +19,7 @@ use crate::{
     },
     environment::{Environment, Error, StartOptions},
     hooks::server::no_proxy,
-    host::binaries,
+    host::{binaries, manifest_command},
     project::{
         Project,
         config::Config,

@@ -8,8 +8,6 @@ use std::{
 };
 
 use crate::{
-    host::manifest_command,
-    project::Reading,
     cli::{
         arguments::GlobalArgs,
         exit::Exit,
@@ -20,9 +18,9 @@ use crate::{
     },
     environment::{Environment, Error, StartOptions},
     findings::fuzz::{Fuzzer, Projects},
-    host::runtime::blocking,
+    host::{manifest_command, runtime::blocking},
     project::{
-        Project,
+        Project, Reading,
         config::{Backend, FILE_NAME},
         scenario::Scenario,
         source::Problems,
@@ -82,7 +80,15 @@ async fn read_rival(path: &Path) -> Result<Project, Problems> {
     } else {
         path.to_owned()
     };
-    let (mut rival, _) = blocking(move || Project::load(&file, |_| {}, Reading::WithoutScenarios, manifest_command::print)).await?;
+    let (mut rival, _) = blocking(move || {
+        Project::load(
+            &file,
+            |_| {},
+            Reading::WithoutScenarios,
+            manifest_command::print,
+        )
+    })
+    .await?;
     if rival.config.is_deployed() {
         let place = rival.config.place.at("webhooks");
         let message = "--against needs the tap, which a `deployed` webhook is not behind";

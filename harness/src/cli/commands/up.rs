@@ -10,11 +10,21 @@ use tokio::{io::AsyncReadExt, process::Command};
 
 use super::down;
 use crate::{
-    cli::{arguments::GlobalArgs, exit::Exit, report::say, run::{read_project, read_with_scenarios}, signals},
+    cli::{
+        arguments::GlobalArgs,
+        exit::Exit,
+        report::say,
+        run::{read_project, read_with_scenarios},
+        signals,
+    },
     cluster::backends::local,
     environment::{Error, keeper::Keeper},
     host::process::Janitor,
-    project::{Project, config::Backend, source::{Place, Problems}},
+    project::{
+        Project,
+        config::Backend,
+        source::{Place, Problems},
+    },
 };
 
 /// Keeps a control plane ready, so that runs need not wait for one
@@ -63,9 +73,7 @@ async fn keep(global: &GlobalArgs, args: &Args, project: Project) -> Result<Exit
     let keeper = Keeper::start(project).await?;
     io::stdout().write_all(b"\n")?;
     let idle_time = Duration::from_secs(args.idle.into());
-    keeper
-        .serve(idle_time, async || read(global).await)
-        .await?;
+    keeper.serve(idle_time, async || read(global).await).await?;
     Ok(Exit::Passed)
 }
 

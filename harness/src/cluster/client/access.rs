@@ -41,10 +41,20 @@ impl Access {
         let first = kubeconfig.contexts.first().map(|first| first.name.as_str());
         let name = context.or(first).unwrap_or_default();
         let contexts = kubeconfig.contexts.iter();
-        let context = entry("context", name, contexts.map(|one| (&one.name, &one.context)))?;
+        let context = entry(
+            "context",
+            name,
+            contexts.map(|one| (&one.name, &one.context)),
+        )?;
 
-        let clusters = kubeconfig.clusters.iter().map(|one| (&one.name, &one.cluster));
-        let users = kubeconfig.auth_infos.iter().map(|one| (&one.name, &one.auth_info));
+        let clusters = kubeconfig
+            .clusters
+            .iter()
+            .map(|one| (&one.name, &one.cluster));
+        let users = kubeconfig
+            .auth_infos
+            .iter()
+            .map(|one| (&one.name, &one.auth_info));
         Ok(Self {
             cluster: entry("cluster", &context.cluster, clusters)?,
             user: entry("user", &context.user.unwrap_or_default(), users)?,
@@ -144,10 +154,12 @@ fn entry<'a, T: Clone + Default + 'a>(
         return Ok(content.clone().unwrap_or_default());
     }
     let message = format!("it has no {section} named {name:?}");
-    Err(match source::suggestion(name, entries.map(|(known, _)| known)) {
-        Some(help) => unusable(format!("{message}; {help}")),
-        None => unusable(message),
-    })
+    Err(
+        match source::suggestion(name, entries.map(|(known, _)| known)) {
+            Some(help) => unusable(format!("{message}; {help}")),
+            None => unusable(message),
+        },
+    )
 }
 
 fn unusable(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {

@@ -13,7 +13,7 @@ use super::{Relay, json_response, refusal};
 use crate::{
     cluster::client::{self, JSON, Reply},
     hooks::tap::BoxError,
-    k8s::object::Fields,
+    k8s::{object::Fields, resource::encode},
 };
 
 /// The collections whose objects can declare hooks.
@@ -149,7 +149,7 @@ async fn store(
     rehearsed: StatusCode,
     object: Value,
 ) -> Result<Reply, client::Error> {
-    let path = format!("{}/{}", target.collection, client::encode(object.name()));
+    let path = format!("{}/{}", target.collection, encode(object.name()));
     let write = match rehearsed {
         StatusCode::CREATED => client::Request::post(target.collection, &object),
         _ => client::Request::put(&path, &object),

@@ -22,8 +22,9 @@ use super::{
     projection::{self, Files},
 };
 use crate::{
-    cluster::client::{Request, encode},
+    cluster::client::Request,
     host::runtime::Task,
+    k8s::resource::encode,
     project::{config::WebhookConfig, workload::Workload},
 };
 

@@ -6,10 +6,7 @@ use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value;
 
 use crate::{
-    k8s::{
-        object::{escape, strip_server_metadata},
-        yaml,
-    },
+    k8s::{object::strip_server_metadata, pointer::escape, yaml},
     project::scenario::Verb,
     transcript::Redacted,
 };

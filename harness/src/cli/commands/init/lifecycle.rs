@@ -54,10 +54,16 @@ pub fn text(sample: &Sample, project: &Project) -> String {
         namespace_labels.extend(wanted_labels(selectors.namespace_selector));
         object_labels.extend(wanted_labels(selectors.object_selector));
     }
-    let description = format!("A {} is created, changed and deleted.", sample.object.kind());
+    let description = format!(
+        "A {} is created, changed and deleted.",
+        sample.object.kind()
+    );
     let mut lines = yaml::field("description", &description.into());
     if !namespace_labels.is_empty() {
-        lines.extend(yaml::field("namespace", &json!({"labels": namespace_labels})));
+        lines.extend(yaml::field(
+            "namespace",
+            &json!({"labels": namespace_labels}),
+        ));
     }
     let creation = json!({"name": "sample", "create": subject(sample, &object_labels, project)});
     lines.extend(yaml::field("steps", &json!([creation])));

@@ -9,8 +9,8 @@ use super::{
     tree::{Tree, depth, has_word, is_aside},
 };
 use crate::{
-    host::manifest_command,
     cli::report::warn,
+    host::manifest_command,
     k8s::object::Fields,
     project::{
         Project,

@@ -7,13 +7,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    cluster::client::encode,
     hooks::{
         changes,
         server::{Error, Grant, placeholders::CA_FILE, projection::Files},
     },
     host::runtime::Task,
-    k8s::object::Fields,
+    k8s::{object::Fields, resource::encode},
 };
 
 /// The ConfigMap in which a controller publishes the API server's authority.
