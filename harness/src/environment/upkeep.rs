@@ -10,7 +10,7 @@ use crate::{
         barriers::{self, Write, registrations},
         client::Request,
     },
-    hooks::guard::phase_of,
+    hooks::{guard::phase_of, server::Webhook},
     host::runtime::{Poll, lock},
     k8s::{crd, registration::Phase, resource::Resource},
     project::source::Place,
@@ -37,12 +37,34 @@ pub async fn catch_up(environment: &Environment) -> Result<(), Error> {
     if !others.is_empty() {
         registrations::prove(&environment.markers).await?;
     }
+    prove_crds(
+        environment,
+        crds.into_iter().map(|(_, name)| name).collect(),
+    )
+    .await?;
+    Ok(environment
+        .adapter
+        .guard
+        .check(environment.api(), router)
+        .await?)
+}
+
+/// Waits until the API server acts on what has been written to these CRDs.
+async fn prove_crds(environment: &Environment, names: Vec<String>) -> Result<(), Error> {
+    let discovery = environment.discovery();
+    let (changed, mut due): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| {
+        let (plural, group) = name.split_once('.').unwrap_or_default();
+        let mut served = discovery.0.iter();
+        served.any(|resource| resource.plural == plural && resource.group == group)
+    });
+    // One barrier covers all earlier changes, but a new CRD also has to be established.
+    due.extend(changed.last().cloned());
     let resource = Resource {
         group: crd::GROUP.into(),
         kind: crd::KIND.into(),
         ..Resource::default()
     };
-    for (_, name) in &crds {
+    for name in &due {
         let write = Write {
             resource: &resource,
             namespace: "",
@@ -50,11 +72,10 @@ pub async fn catch_up(environment: &Environment) -> Result<(), Error> {
         };
         barriers::settle(&environment.markers, write).await?;
     }
-    Ok(environment
-        .adapter
-        .guard
-        .check(environment.api(), router)
-        .await?)
+    if changed.len() > 1 {
+        environment.markers.catalog.refresh().await?;
+    }
+    Ok(())
 }
 
 /// Comes after each request of a scenario, with the API server's message and the tap's calls.
@@ -152,9 +173,6 @@ pub async fn await_quiet(environment: &Environment) {
 }
 
 fn are_servers_quiet(environment: &Environment, since: Instant) -> bool {
-    let mut quiet_times = environment
-        .webhooks
-        .iter()
-        .filter_map(|server| server.quiet_time());
+    let mut quiet_times = environment.webhooks.iter().filter_map(Webhook::quiet_time);
     quiet_times.all(|quiet| quiet.min(since.elapsed()) >= QUIET_TIME)
 }

@@ -189,7 +189,7 @@ impl Webhook {
         Err(Error::Ended {
             name,
             status,
-            last_words: self.build_log.last_words(&owner),
+            last_words: self.build_log.last_words(&owner).into(),
         })
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,7 +17,6 @@ use super::{
 
 /// What the API server allows a hook that states no time-out.
 const DEFAULT_TIMEOUT_SECONDS: u64 = 10;
-const HTTPS_PORT: u16 = 443;
 const CONVERSION_POINTER: &str = "/spec/conversion/webhook";
 
 /// When the API server calls a hook.
@@ -85,11 +83,6 @@ pub struct Hook {
 pub struct Target {
     /// The namespace and name of its Service, unless it is called by URL.
     pub service: Option<(String, String)>,
-    pub url: Option<String>,
-    pub port: u16,
-    pub path: String,
-    /// The certificates that the API server would trust, as PEM. A placeholder counts as none.
-    pub ca_bundle: Vec<u8>,
 }
 
 #[derive(Default, Deserialize)]
@@ -116,7 +109,6 @@ struct Declaration {
 #[serde(default, rename_all = "camelCase")]
 struct ClientConfig {
     url: Option<String>,
-    ca_bundle: Option<String>,
     #[serde(deserialize_with = "null_as_default")]
     service: ServiceReference,
 }
@@ -126,9 +118,6 @@ struct ClientConfig {
 struct ServiceReference {
     namespace: String,
     name: String,
-    port: Option<u16>,
-    #[serde(deserialize_with = "null_as_default")]
-    path: String,
 }
 
 /// The hooks that an object declares. Most objects declare none.
@@ -196,23 +185,9 @@ impl Hook {
 
 impl From<ClientConfig> for Target {
     fn from(client: ClientConfig) -> Self {
-        let encoded = client.ca_bundle.unwrap_or_default();
-        let ca_bundle = STANDARD.decode(encoded).unwrap_or_default();
-        match client.url.as_deref().map(reqwest::Url::parse) {
-            Some(Ok(url)) => Self {
-                service: None,
-                url: client.url,
-                port: url.port().unwrap_or(HTTPS_PORT),
-                path: url.path().to_owned(),
-                ca_bundle,
-            },
-            _ => Self {
-                service: Some((client.service.namespace, client.service.name)),
-                url: None,
-                port: client.service.port.unwrap_or(HTTPS_PORT),
-                path: client.service.path,
-                ca_bundle,
-            },
+        let ServiceReference { namespace, name } = client.service;
+        Self {
+            service: client.url.is_none().then_some((namespace, name)),
         }
     }
 }
@@ -261,6 +236,6 @@ mod tests {
         });
         let hooks = hooks_of(&crd).unwrap();
         assert_eq!(hooks[0].name, "gadgets.example.com");
-        assert_eq!(hooks[0].target.path, "/convert");
+        assert_eq!(hooks[0].target.service, None);
     }
 }

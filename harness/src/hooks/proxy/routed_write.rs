@@ -4,6 +4,8 @@
 //! decoding, patching and authorising, whatever the format. Its result is routed and stored. A
 //! server that writes the same again changes nothing, and so does not wake its own reconciler.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use kube::client::Body;
@@ -83,6 +85,10 @@ pub async fn perform(
         if let Err(cause) = relay.registrar.adapt(&mut object) {
             return Ok(refusal(StatusCode::FORBIDDEN, &cause));
         }
+        // Reconcilers mostly write what is there, and a CRD may take megabytes.
+        if let Some(stored) = stored.as_ref().filter(|stored| is_same(stored, &object)) {
+            return Ok(json_response(status, stored));
+        }
         let reply = store(relay, target, status, object).await?;
         tries += 1;
         // Somebody wrote in between. If the server's own request depended on the version, the next
@@ -155,7 +161,7 @@ async fn store(
         _ => client::Request::put(&path, &object),
     };
     let reply = relay.admin.send(write).await?;
-    if !reply.is_ok() || owners(&reply.body) == owners(&object) {
+    if !reply.is_ok() || appliers(&reply.body) == appliers(&object) {
         return Ok(reply);
     }
     // That write made the harness the owner of each field that it changed. The server's next apply
@@ -165,14 +171,33 @@ async fn store(
     relay.admin.send(client::Request::merge(path, &patch)).await
 }
 
-/// Who owns which fields of an object.
-fn owners(object: &Value) -> Vec<[&Value; 3]> {
+/// Whether storing the result of a dry run would change nothing that matters.
+fn is_same(stored: &Value, rehearsed: &Value) -> bool {
+    // The dry run has counted a generation for the fields that routing has since put back.
+    let parts = ["/spec", "/webhooks"];
+    let metadata = [
+        "resourceVersion",
+        "labels",
+        "annotations",
+        "finalizers",
+        "ownerReferences",
+    ];
+    parts
+        .iter()
+        .all(|part| stored.pointer(part) == rehearsed.pointer(part))
+        && metadata
+            .iter()
+            .all(|key| stored["metadata"][key] == rehearsed["metadata"][key])
+        && appliers(stored) == appliers(rehearsed)
+}
+
+/// The fields of each manager that uses server-side apply. No other write looks at ownership.
+fn appliers(object: &Value) -> BTreeMap<&str, &Value> {
     let entries = object.items("/metadata/managedFields").iter();
-    let mut owners: Vec<_> = entries
-        .map(|entry| [&entry["manager"], &entry["operation"], &entry["fieldsV1"]])
-        .collect();
-    owners.sort_by_key(|[manager, operation, _]| (manager.as_str(), operation.as_str()));
-    owners
+    entries
+        .filter(|entry| entry["operation"] == "Apply")
+        .map(|entry| (entry.text("/manager"), &entry["fieldsV1"]))
+        .collect()
 }
 
 #[cfg(test)]

@@ -83,20 +83,20 @@ impl Log {
     }
 
     /// The last lines of a process that has ended. `owner` identifies it across runs.
-    pub fn last_words(&self, owner: &str) -> Box<LastWords> {
+    pub fn last_words(&self, owner: &str) -> LastWords {
         let whole = self.since(0);
         LastWords::new(&whole, &whole, owner)
     }
 
     /// The last lines of a process that is still being probed, and may log each probe.
-    pub fn own_words(&self, owner: &str) -> Box<LastWords> {
+    pub fn own_words(&self, owner: &str) -> LastWords {
         let whole = self.since(0);
         LastWords::new(&without_repeats(&whole), &whole, owner)
     }
 }
 
 impl LastWords {
-    fn new(shown: &str, whole: &str, owner: &str) -> Box<Self> {
+    fn new(shown: &str, whole: &str, owner: &str) -> Self {
         let tail = Tail::of(with_short_lines(shown).as_bytes());
         let is_complete = tail.0.lines().eq(whole.lines());
         let cache = binaries::cache().filter(|_| !is_complete);
@@ -105,7 +105,7 @@ impl LastWords {
                 .inspect_err(|error| tracing::warn!(%error, "cannot keep a log"))
                 .ok()
         });
-        Box::new(Self { tail, whole })
+        Self { tail, whole }
     }
 }
 

@@ -177,7 +177,7 @@ impl Replica {
             Error::Ended {
                 name: self.name.clone(),
                 status: exit.status,
-                last_words: self.log.last_words(&owner),
+                last_words: self.log.last_words(&owner).into(),
             }
         } else if wait.pause().await.is_ok() {
             return Ok(());
@@ -187,7 +187,7 @@ impl Replica {
                 address: self.address(),
                 time: webhook.entry.start_time(),
                 obstacle,
-                last_words: self.log.own_words(&owner),
+                last_words: self.log.own_words(&owner).into(),
             }
         };
         Err(match lock(&self.shortfall).clone() {
