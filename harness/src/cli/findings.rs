@@ -1,9 +1,6 @@
 //! What the commands that look for findings share.
 
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -12,14 +9,11 @@ use crate::{
         arguments::{GlobalArgs, Selection},
         exit::Exit,
         report::Reporter,
-        run::{self, Events},
+        run,
     },
+    findings::waivers,
     project::{Project, scenario::Scenario, source::Problems},
-    runner::event::Event,
 };
-
-/// Between progress lines, which in a log cannot overwrite each other.
-const PROGRESS_PERIOD: Duration = Duration::from_secs(2);
 
 /// The options of each command that looks for findings.
 #[derive(Args)]
@@ -31,48 +25,62 @@ pub struct FindingArgs {
     pub out: Option<PathBuf>,
 }
 
+/// Whether a command can work without scenarios.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scenarios {
+    Required,
+    Optional,
+}
+
+/// All that such a command starts from.
+pub struct Input {
+    pub project: Project,
+    /// Those that the filters leave.
+    pub scenarios: Vec<Scenario>,
+    pub reporter: Reporter,
+    /// The folder for reproducers.
+    pub out: PathBuf,
+}
+
+/// Reads and checks the project. Its mistakes go into the reports too.
 pub async fn prepare(
     global: &GlobalArgs,
     options: &FindingArgs,
-    needs_scenarios: bool,
-) -> Result<(Project, Vec<Scenario>, Reporter, PathBuf), Exit> {
+    need: Scenarios,
+) -> Result<Input, Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let project = run::read_project(global).await?;
-    let mut problems = Problems::default();
-    if project.config.is_deployed() {
-        problems.add(
-            project
-                .config
-                .place
-                .at("webhooks")
-                .problem("this needs the tap, which a `deployed` webhook is not behind"),
-        );
-    }
-    let has_scenarios =
-        needs_scenarios || project.config.root.join(&project.config.scenarios).exists();
-    let mut scenarios = if has_scenarios {
-        project.scenarios(&mut problems)
-    } else {
-        Vec::new()
-    };
-    scenarios = problems.or(scenarios)?;
-    if needs_scenarios || !scenarios.is_empty() {
-        scenarios = run::select(&project, &scenarios, &options.selection)?;
-    }
-    let out = options
-        .out
-        .clone()
-        .unwrap_or_else(|| project.config.root.join("findings"));
-    Ok((project, scenarios, reporter, out))
+    let project = run::read_project(global).await;
+    let project = project.map_err(|problems| reporter.refuse(problems))?;
+    let scenarios = chosen_scenarios(&project, &options.selection, need);
+    let scenarios = scenarios.map_err(|problems| reporter.refuse(problems))?;
+    let default_folder = project.config.root.join("findings");
+    Ok(Input {
+        out: options.out.clone().unwrap_or(default_folder),
+        project,
+        scenarios,
+        reporter,
+    })
 }
 
-/// Sends a line of progress now and then.
-pub fn pacer(events: &Events) -> impl FnMut(&dyn Fn() -> String) {
-    let mut last = Instant::now();
-    move |line| {
-        if last.elapsed() > PROGRESS_PERIOD || console::user_attended_stderr() {
-            last = Instant::now();
-            let _ = events.send(Event::Progress(line()));
-        }
+fn chosen_scenarios(
+    project: &Project,
+    selection: &Selection,
+    need: Scenarios,
+) -> Result<Vec<Scenario>, Problems> {
+    let config = &project.config;
+    waivers::find_unknown_checks(config)?;
+    if config.is_deployed() {
+        let message = "this needs the tap, which a `deployed` webhook is not behind";
+        return Err(config.place.at("webhooks").problem(message).into());
     }
+    if need == Scenarios::Optional && !config.root.join(&config.scenarios).exists() {
+        return Ok(Vec::new());
+    }
+    let mut problems = Problems::default();
+    let scenarios = project.scenarios(&mut problems);
+    let scenarios = problems.or(scenarios)?;
+    if need == Scenarios::Optional && scenarios.is_empty() {
+        return Ok(scenarios);
+    }
+    Ok(run::select(project, &scenarios, selection)?)
 }

@@ -83,7 +83,7 @@ impl Reporter {
                     self.terminal.summary(run);
                 }
             }
-            Event::Progress(_) | Event::Advanced { .. } | Event::Paused { .. } => {}
+            Event::Advanced { .. } | Event::Paused { .. } => {}
         }
     }
 

@@ -14,8 +14,6 @@ use crate::{
 #[derive(Debug)]
 pub(crate) enum Event {
     Started(Start),
-    // SHIM: send `Advanced`.
-    Progress(String),
     /// A long piece of work has got further. It may be sent at any rate.
     Advanced {
         done: u64,

@@ -6,15 +6,12 @@ use crate::{
     cli::{
         arguments::GlobalArgs,
         exit::Exit,
-        findings::{FindingArgs, prepare},
+        findings::{FindingArgs, Input, Scenarios, prepare},
         run::{self, Events, Work},
         signals,
     },
     environment::{Environment, Error, StartOptions},
-    findings::{
-        audit::{self, Report},
-        waivers,
-    },
+    findings::audit::{self, Report},
     project::scenario::Scenario,
     runner::event::{End, Event},
 };
@@ -32,8 +29,13 @@ pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
 }
 
 async fn audit(global: &GlobalArgs, options: &FindingArgs) -> Result<Exit, Exit> {
-    let (project, scenarios, reporter, out) = prepare(global, options, true).await?;
-    waivers::find_unknown_checks(&project.config).map_err(|problems| reporter.refuse(problems))?;
+    let Input {
+        project,
+        scenarios,
+        reporter,
+        out,
+    } = prepare(global, options, Scenarios::Required).await?;
+
     run::on_each_version(global, project, reporter, &Auditing { scenarios, out }).await
 }
 

@@ -11,7 +11,7 @@ use crate::{
     cli::{
         arguments::GlobalArgs,
         exit::Exit,
-        findings::{FindingArgs, prepare},
+        findings::{FindingArgs, Input, Scenarios, prepare},
         report::say,
         run::{self, Events, Work},
         signals,
@@ -49,7 +49,12 @@ pub async fn run(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
 }
 
 async fn fuzz(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
-    let (mut project, scenarios, reporter, out) = prepare(global, &args.findings, false).await?;
+    let Input {
+        mut project,
+        scenarios,
+        reporter,
+        out,
+    } = prepare(global, &args.findings, Scenarios::Optional).await?;
     let mut rival = None;
     if let Some(path) = &args.against {
         let mut read = read_rival(path).await.map_err(|it| reporter.refuse(it))?;

@@ -55,8 +55,6 @@ impl Terminal {
                 announce(start);
                 self.progress = Progress::new(start.cases);
             }
-            // SHIM: until audit and fuzz send `Advanced`.
-            Event::Progress(detail) => self.progress.advance(1, 1, detail),
             Event::Advanced {
                 done,
                 total,
