@@ -18,6 +18,8 @@ use crate::sharing::budget::Allowance;
 pub const JSON: &str = "application/json";
 /// Each slot is a connection, with a descriptor and up to 400 kB of buffers.
 const OBJECT_SLOTS: usize = 32;
+/// This many half-read answers may wait for their reviews' turns, outside the slots.
+const PARKING_SLOTS: usize = 32;
 /// Lists have slots of their own, since they are slow and each holds an item of any size.
 const LIST_SLOTS: usize = 8;
 /// What the API server asks for in a 429.
@@ -49,6 +51,7 @@ struct ListEnvelope {
 pub struct Connection {
     client: Option<kube::Client>,
     object_slots: Semaphore,
+    parking_slots: Semaphore,
     list_slots: Semaphore,
 }
 
@@ -58,6 +61,7 @@ impl Connection {
         Self {
             client,
             object_slots: Semaphore::new(OBJECT_SLOTS),
+            parking_slots: Semaphore::new(PARKING_SLOTS),
             list_slots: Semaphore::new(LIST_SLOTS),
         }
     }
@@ -72,22 +76,32 @@ impl Connection {
         call: &Call<'_>,
         allowance: &Allowance,
     ) -> Result<T, Error> {
-        loop {
-            let slot = self.object_slots.acquire().await;
+        'request: loop {
+            let mut slot = self
+                .object_slots
+                .acquire()
+                .await
+                .expect("the slots are never closed");
             let mut body = self.send(call).await?;
             let mut text = Vec::new();
-            // Only a read can be repeated. The answers to our writes are as small as the writes,
-            // or are kept for no longer than this function.
-            while call.method != Method::GET || allowance.try_grow(text.len()) {
-                let Some(chunk) = next_chunk(&mut body, call.path).await? else {
-                    return decode(&text, call.path);
-                };
+            while let Some(chunk) = next_chunk(&mut body, call.path).await? {
                 text.extend_from_slice(&chunk);
+                let size = text.len();
+                // A write cannot be repeated, and its answer is kept no longer than this function.
+                if call.method != Method::GET || allowance.try_grow(size) {
+                    continue;
+                }
+                // The review that has the turn may need this slot, so it cannot be kept meanwhile.
+                drop(slot);
+                let Ok(parked) = self.parking_slots.try_acquire() else {
+                    drop((body, text));
+                    allowance.grow(size).await;
+                    continue 'request;
+                };
+                slot = parked;
+                allowance.grow(size).await;
             }
-            // The review that has the turn may need this slot, so the read starts over.
-            let size = text.len();
-            drop((slot, body, text));
-            allowance.grow(size).await;
+            return decode(&text, call.path);
         }
     }
 

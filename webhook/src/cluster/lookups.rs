@@ -19,7 +19,10 @@ use super::{
     path,
 };
 use crate::{
-    admission::resource::Resource,
+    admission::{
+        object::{Metadata, Object},
+        resource::Resource,
+    },
     sharing::{
         budget::{Allowance, Budget, Size},
         per_key::PerKey,
@@ -28,7 +31,7 @@ use crate::{
     },
 };
 
-pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// This is client-go's page size.
 const PAGE_SIZE: usize = 500;
@@ -110,17 +113,23 @@ impl Cluster<'_> {
             .await
     }
 
-    pub async fn exists(
+    /// The metadata of one object, if it exists. It stays small where only the spec is large.
+    pub async fn metadata(
         &self,
         resource: &Resource,
         namespace: &str,
         name: &str,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<Metadata>, Error> {
         if !path::is_name(name) {
-            return Ok(false);
+            return Ok(None);
         }
-        let path = path::object(resource, namespace, name);
-        Ok(self.find::<IgnoredAny>(&path, METADATA).await?.is_some())
+        self.metadata_at(&path::object(resource, namespace, name))
+            .await
+    }
+
+    pub(super) async fn metadata_at(&self, path: &str) -> Result<Option<Metadata>, Error> {
+        let object = self.find::<Object<IgnoredAny>>(path, METADATA).await?;
+        Ok(object.map(|object| object.metadata))
     }
 
     /// Creates an object, and gives a view of what was stored.
@@ -168,19 +177,26 @@ impl Cluster<'_> {
         reference: fn(T) -> Option<String>,
     ) -> Result<Names, Error> {
         let collection = path::collection(resource, Some(namespace));
-        let scan = async {
-            let mut names = HashSet::new();
-            let listed = self.list(resource, namespace, |object| {
-                names.extend(reference(object).filter(|name| path::is_name(name)));
-            });
-            match listed.await {
-                Err(error) if !error.is_not_found() => Err(error),
-                _ => Ok(Arc::new(names)),
-            }
-        };
         let rounds = self.api.scans.get(collection.clone(), Rounds::default);
-        let shared = timeout_at(self.deadline, rounds.share(scan)).await;
+        let shared = rounds.share_slow(|| self.scan(resource, namespace, reference));
+        let shared = timeout_at(self.deadline, shared).await;
         shared.unwrap_or_else(|_| Err(Error::timed_out(&collection)))
+    }
+
+    async fn scan<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        reference: fn(T) -> Option<String>,
+    ) -> Result<Names, Error> {
+        let mut names = HashSet::new();
+        let listed = self.list(resource, namespace, |object| {
+            names.extend(reference(object).filter(|name| path::is_name(name)));
+        });
+        match listed.await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(Arc::new(names)),
+        }
     }
 
     pub(super) async fn find<T: DeserializeOwned>(

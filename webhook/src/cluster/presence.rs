@@ -1,15 +1,8 @@
 //! Looks for an object of any kind, and reads only its metadata.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
-use serde::de::IgnoredAny;
 
-use super::{
-    connection::JSON,
-    error::Error,
-    lookups::{Cluster, METADATA},
-    path,
-};
-use crate::admission::object::Object;
+use super::{connection::JSON, error::Error, lookups::Cluster, path};
 
 /// What became of an object that another one refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,15 +32,11 @@ impl Reference<'_> {
             return Ok(Presence::Absent);
         }
         let path = format!("{collection}/{}", path::escape(self.name));
-        Ok(
-            match cluster.find::<Object<IgnoredAny>>(&path, METADATA).await? {
-                None => Presence::Absent,
-                Some(object) if object.metadata.deletion_timestamp.is_some() => {
-                    Presence::Terminating
-                }
-                Some(_) => Presence::Present,
-            },
-        )
+        Ok(match cluster.metadata_at(&path).await? {
+            None => Presence::Absent,
+            Some(metadata) if metadata.deletion_timestamp.is_some() => Presence::Terminating,
+            Some(_) => Presence::Present,
+        })
     }
 
     /// Asks discovery for the path of the kind's objects.

@@ -150,8 +150,9 @@ impl Rules for Spec {
         if !context.request.is_apply()
             && context
                 .cluster
-                .exists(&BALANCERS, namespace, &holder.name)
+                .metadata(&BALANCERS, namespace, &holder.name)
                 .await?
+                .is_some()
         {
             return Err(Refusal::already_exists(&BALANCERS, &holder.name));
         }
@@ -174,7 +175,7 @@ impl Rules for Spec {
             .cluster
             .take_turn(&context.request.namespace)
             .await?;
-        owners::group_of(&new.metadata, context).await?;
+        owners::check(&new.metadata, context).await?;
         if new.spec.public_address.is_empty() {
             let cause = addresses::error::Error::NoAddress;
             return Err(allocation_failed(&holder_of(new, context), cause));

@@ -159,7 +159,7 @@ async fn a_lookup_that_hangs_is_refused_before_the_api_server_gives_up() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_burst_of_deletes_shares_a_list_that_began_after_them() {
     // The child has finished in every list but the first.
     let lists = Arc::new(AtomicUsize::new(0));

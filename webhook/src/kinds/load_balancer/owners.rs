@@ -51,28 +51,44 @@ pub struct GroupSpec {
 
 /// The LoadBalancer's group, provided that the group's account exists. Both are in its namespace.
 pub async fn group_of(balancer: &Metadata, context: &Context<'_>) -> Result<Group, Refusal> {
-    let namespace = &context.request.namespace;
-    let Some(name) = balancer.label(GROUP_LABEL) else {
-        return Err(Refusal::forbidden("LB has no owning service group label"));
-    };
-    let Some(group) = context
+    let name = group_name(balancer)?;
+    let group = context
         .cluster
-        .get::<Group>(&GROUPS, namespace, &name)
-        .await?
-    else {
-        return Err(Refusal::not_found(&GROUPS, &name));
-    };
-    let Some(account) = group.metadata.label(ACCOUNT_LABEL) else {
+        .get(&GROUPS, &context.request.namespace, &name)
+        .await?;
+    let group: Group = group.ok_or_else(|| Refusal::not_found(&GROUPS, &name))?;
+    check_account(&group.metadata, context).await?;
+    Ok(group)
+}
+
+/// Refuses as [`group_of`] does, without reading the group's templates.
+pub async fn check(balancer: &Metadata, context: &Context<'_>) -> Result<(), Refusal> {
+    let name = group_name(balancer)?;
+    let group = context
+        .cluster
+        .metadata(&GROUPS, &context.request.namespace, &name)
+        .await?;
+    let group = group.ok_or_else(|| Refusal::not_found(&GROUPS, &name))?;
+    check_account(&group, context).await
+}
+
+fn group_name(balancer: &Metadata) -> Result<Cow<'_, str>, Refusal> {
+    let name = balancer.label(GROUP_LABEL);
+    name.ok_or_else(|| Refusal::forbidden("LB has no owning service group label"))
+}
+
+async fn check_account(group: &Metadata, context: &Context<'_>) -> Result<(), Refusal> {
+    let Some(name) = group.label(ACCOUNT_LABEL) else {
         return Err(Refusal::forbidden("LBSG has no owning account label"));
     };
-    if !context
+    match context
         .cluster
-        .exists(&ACCOUNTS, namespace, &account)
+        .metadata(&ACCOUNTS, &context.request.namespace, &name)
         .await?
     {
-        return Err(Refusal::not_found(&ACCOUNTS, &account));
+        Some(_) => Ok(()),
+        None => Err(Refusal::not_found(&ACCOUNTS, &name)),
     }
-    Ok(group)
 }
 
 /// A group without the label draws on the pool with the empty name, which is unknown.
