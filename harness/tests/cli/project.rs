@@ -206,7 +206,7 @@ impl Project {
             .collect()
     }
 
-    /// Reads one entry of `/proc`. It may be no process, someone else's, or one that has just ended.
+    /// Reads one entry of `/proc`. It may be no process, someone else's, or one that has ended.
     fn process_at(&self, entry: &Path) -> Option<(Pid, String)> {
         let id = entry.file_name()?.to_str()?.parse().ok()?;
         let working_folder = fs::read_link(entry.join("cwd")).ok()?;

@@ -14,7 +14,8 @@ fn reruns_what_a_save_touches_and_rebuilds_when_a_source_changes() {
     project.edit(
         "admitkit.yaml",
         "  - command: [",
-        "  - build: [cp, source, built]\n    command: [sh, -c, 'BUG=$(cat built) exec \"$0\" \"$@\"', ",
+        r#"  - build: [cp, source, built]
+    command: [sh, -c, 'BUG=$(cat built) exec "$0" "$@"', "#,
     );
     project
         .scenario("a", "steps: [{create: GADGET}]")

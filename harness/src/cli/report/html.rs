@@ -9,6 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ring::digest::{SHA256, digest};
 
+use self::case::Fold;
 use super::{Run, cause::Group};
 use crate::{
     project::config::serde_name,
@@ -17,6 +18,8 @@ use crate::{
 
 const STYLE: &str = include_str!("html/page.css");
 const SCRIPT: &str = include_str!("html/page.js");
+/// With more causes than this, an overview of them is of more use than each one's steps.
+const MOST_FAILURES_OPEN: usize = 10;
 /// The order of the filter buttons, and of the rows that have not failed.
 const STATUSES: [Status; 6] = [
     Status::Failed,
@@ -78,6 +81,11 @@ fn toolbar(runs: &[Run]) -> Markup {
 
 fn section(run: &Run) -> Markup {
     let failures = run.failures();
+    let fold = if failures.len() <= MOST_FAILURES_OPEN {
+        Fold::Open
+    } else {
+        Fold::Closed
+    };
     let mut others: Vec<&Case> = run.cases.iter().collect();
     others.retain(|case| case.status != Status::Failed);
     others.sort_by_key(|case| STATUSES.iter().position(|status| *status == case.status));
@@ -91,11 +99,13 @@ fn section(run: &Run) -> Markup {
                 h2 { (run.title()) ": nothing was tested" }
             }
             @if let Some(error) = &run.end.error { pre.failure { (error) } }
-            @for warning in run.end.warnings.iter().chain(&run.end.advice) { p.notice { (warning) } }
+            @for warning in run.end.warnings.iter().chain(&run.end.advice) {
+                p.notice { (warning) }
+            }
             @if !failures.is_empty() {
                 div.list {
                     h3 { "Failures" }
-                    @for group in &failures { (failure_group(group)) }
+                    @for group in &failures { (failure_group(group, fold)) }
                 }
             }
             (coverage::grid(&run.end.reached.operations))
@@ -103,7 +113,7 @@ fn section(run: &Run) -> Markup {
             @if !others.is_empty() {
                 div.list {
                     h3 { "Results" }
-                    @for other in others { (case::row(other)) }
+                    @for other in others { (case::row(other, Fold::Closed)) }
                 }
             }
         }
@@ -111,9 +121,9 @@ fn section(run: &Run) -> Markup {
 }
 
 /// Shows a shared cause once, as its first case has it, above the list of all its cases.
-fn failure_group(group: &Group) -> Markup {
+fn failure_group(group: &Group, fold: Fold) -> Markup {
     let (Some(cause), [first, _, ..]) = (&group.cause, &group.cases[..]) else {
-        return case::open_row(group.cases[0]);
+        return case::row(group.cases[0], fold);
     };
     html! {
         div.list.group {
@@ -121,7 +131,7 @@ fn failure_group(group: &Group) -> Markup {
             (case::explanation(first))
             details.members {
                 summary { "All " (group.cases.len()) " with this cause" }
-                @for member in &group.cases { (case::row(member)) }
+                @for member in &group.cases { (case::row(member, Fold::Closed)) }
             }
         }
     }

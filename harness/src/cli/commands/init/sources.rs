@@ -1,4 +1,4 @@
-//! Finds where the manifests come from, by rendering the likeliest places and looking at the result.
+//! Finds where the manifests come from, by rendering the likeliest places one after another.
 
 use std::{env, path::Path};
 

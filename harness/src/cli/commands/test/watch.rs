@@ -27,6 +27,7 @@ use crate::{
         run,
     },
     environment::{Environment, StartOptions},
+    k8s::object::Fields,
     project::{
         Project,
         config::Config,
@@ -62,6 +63,8 @@ struct Watch<'a> {
     spare: Option<Spare>,
     /// The changes that no run has used yet. A save with a mistake in it leaves them here.
     changed: BTreeSet<PathBuf>,
+    /// The kinds of admission configuration that the last run's scenarios wrote.
+    configured_kinds: BTreeSet<String>,
     /// How many runs there have been.
     runs: usize,
 }
@@ -91,6 +94,7 @@ impl<'a> Watch<'a> {
             feedback: Feedback::default(),
             spare: None,
             changed: BTreeSet::new(),
+            configured_kinds: BTreeSet::new(),
             runs: 0,
         })
     }
@@ -115,11 +119,21 @@ impl<'a> Watch<'a> {
 
     /// Runs the scenarios that the changes bear on, and starts the next spare.
     async fn test(&mut self, reporter: &mut Reporter) -> Result<(), Problems> {
+        let mut input = self.read().await?;
+        // A cluster is started differently for scenarios that bring hooks or policies along.
+        let kinds = configured_kinds(&input.scenarios);
+        if kinds != self.configured_kinds {
+            self.configured_kinds = kinds;
+            if let Some(spare) = self.spare.take() {
+                spare.discard().await;
+                input = self.read().await?;
+            }
+        }
         let Input {
             project,
             scenarios,
             outdated,
-        } = self.read().await?;
+        } = input;
         let mut testing = Testing::new(&project, scenarios, self.args)?;
         if outdated == Outdated::Nothing {
             keep_changed(&mut testing.chosen, &self.changed);
@@ -210,6 +224,15 @@ impl<'a> Watch<'a> {
         self.changed.insert(file);
         verdict == Verdict::Run
     }
+}
+
+/// Lists the kinds of the scenarios' registrations, policies and converting CRDs.
+fn configured_kinds(scenarios: &[Scenario]) -> BTreeSet<String> {
+    let objects = scenarios.iter().flat_map(Scenario::objects);
+    objects
+        .filter(|object| object.is_registration() || object.is_policy() || object.converts())
+        .map(|object| object.kind().to_owned())
+        .collect()
 }
 
 /// Tells whether only scenarios can depend on a file, so that a spare is still good.

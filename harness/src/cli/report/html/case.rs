@@ -8,18 +8,20 @@ use crate::{
     runner::event::{Case, Status},
 };
 
-/// Gives a case's row. Only advice is open from the start, since its text is all that it has.
-pub fn row(case: &Case) -> Markup {
-    if case.status == Status::Advice {
-        return open_row(case);
-    }
-    html! { details.case data-id=(case.id) data-status=(serde_name(case.status)) { (content(case)) } }
+/// Whether a row shows its steps from the start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fold {
+    Open,
+    Closed,
 }
 
-/// Gives a case's row, open from the start.
-pub fn open_row(case: &Case) -> Markup {
+/// Gives a case's row. Advice is always open, since its text is all that it has.
+pub fn row(case: &Case, fold: Fold) -> Markup {
+    let is_open = fold == Fold::Open || case.status == Status::Advice;
     html! {
-        details.case open data-id=(case.id) data-status=(serde_name(case.status)) { (content(case)) }
+        details.case open[is_open] data-id=(case.id) data-status=(serde_name(case.status)) {
+            (content(case))
+        }
     }
 }
 

@@ -60,21 +60,30 @@ impl Spare {
         project: &Arc<Project>,
         outdated: Outdated,
     ) -> Result<Environment, Error> {
-        let is_same = outdated == Outdated::Nothing || self.project.is_same_as(project);
-        match self.start.join().await {
-            Ok(environment) if is_same => {
-                match outdated {
-                    Outdated::Nothing => environment.revive().await?,
-                    Outdated::Anything => environment.rebuild().await?,
-                }
-                return Ok(environment);
+        if outdated == Outdated::Anything && !self.project.is_same_as(project) {
+            self.discard().await;
+        } else if let Some(environment) = self.started().await {
+            match outdated {
+                Outdated::Nothing => environment.revive().await?,
+                Outdated::Anything => environment.rebuild().await?,
             }
-            Ok(environment) => {
-                environment.stop().await;
-            }
-            // If the cause is still there, the new start reports it.
-            Err(error) => tracing::debug!(%error, "the spare environment did not start"),
+            return Ok(environment);
         }
         Environment::start(project.clone(), StartOptions::default()).await
+    }
+
+    /// Stops it, so that its servers' ports are free for the next one.
+    pub async fn discard(self) {
+        if let Some(environment) = self.started().await {
+            environment.stop().await;
+        }
+    }
+
+    /// Waits for the start. If that failed and the cause is still there, the next one reports it.
+    async fn started(self) -> Option<Environment> {
+        let result = self.start.join().await;
+        result
+            .inspect_err(|error| tracing::debug!(%error, "the spare did not start"))
+            .ok()
     }
 }
