@@ -141,6 +141,10 @@ fn lists_the_servers_settings_and_one_of_two_copies_and_names_a_doubt() {
             &config_map.replace("NAME", "unrelated"),
         )
         .write("releases/v1/box.yaml", &SHIPPED.replace("boxd:1", "boxd:0"))
+        .write(
+            "ci/account.yaml",
+            &config_map.replace("ConfigMap", "ServiceAccount"),
+        )
         .write("cmd/one/main.go", GO_MAIN)
         .write("cmd/two/main.go", GO_MAIN);
     insta::assert_snapshot!(init(&project));

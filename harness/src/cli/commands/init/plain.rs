@@ -23,7 +23,7 @@ type File<'a> = (&'a PathBuf, &'a Vec<Value>);
 /// What the registrations and the policies refer to.
 #[derive(Default)]
 struct Needs {
-    /// The namespaces of the hooks' Services.
+    /// The namespaces of the hooks' Services, and of the project's accounts.
     namespaces: BTreeSet<String>,
     /// The kinds of the policies' parameters.
     parameter_kinds: BTreeSet<String>,
@@ -53,6 +53,15 @@ pub fn choose(tree: &Tree) -> Vec<PathBuf> {
     files.sort_by_key(|(path, _)| (*path != anchor, distance(path, anchor)));
 
     let needs = Needs::of(&files);
+    // Other folders hold the accounts and roles of other things, such as the project's own CI.
+    let mut homes = BTreeSet::from([Path::new("rbac")]);
+    for (path, objects) in &files {
+        if objects.iter().any(|object| needs.is_central(object)) {
+            homes.insert(top_folder(path));
+        }
+    }
+    files.retain(|(path, _)| homes.contains(top_folder(path)));
+
     let mut defined = BTreeMap::new();
     let mut chosen = BTreeSet::new();
     for (path, objects) in files {
@@ -61,7 +70,10 @@ pub fn choose(tree: &Tree) -> Vec<PathBuf> {
                 .get(&identity(object))
                 .is_some_and(|first| *first != object)
         });
-        if !contradicts && objects.iter().any(|object| needs.includes(object)) {
+        let is_needed = objects
+            .iter()
+            .any(|object| needs.is_central(object) || needs.is_supporting(object));
+        if is_needed && !contradicts {
             defined.extend(objects.iter().map(|object| (identity(object), object)));
             chosen.insert(path.clone());
         }
@@ -104,6 +116,9 @@ impl Needs {
                 needs.namespaces.insert(namespace);
                 needs.services.insert(name);
             }
+            if object.kind() == "ServiceAccount" && !object.namespace().is_empty() {
+                needs.namespaces.insert(object.namespace().to_owned());
+            }
             if object.is_policy()
                 && let Ok(policy) = Policy::read(object)
             {
@@ -134,29 +149,43 @@ impl Needs {
             && selectors.any(|selector| selector.iter().all(|(key, value)| labels[key] == *value))
     }
 
-    /// Tells whether admission, or the server behind it, depends on an object.
-    fn includes(&self, object: &Value) -> bool {
-        let is_in_their_namespace = self.namespaces.contains(object.namespace());
+    /// Tells whether an object is part of admission itself, or of the server behind it.
+    fn is_central(&self, object: &Value) -> bool {
         match object.kind() {
-            "Namespace" | "ServiceAccount" => true,
             kind if self.parameter_kinds.contains(kind) => true,
             "Service" => self.selectors.contains(&object["spec"]["selector"]),
-            // Some servers mount their settings, and others ask the API server for them.
-            "ConfigMap" | "Secret" => {
-                is_in_their_namespace || self.pod_texts.contains(object.name())
-            }
+            "ServiceAccount" | "ConfigMap" | "Secret" => self.pod_texts.contains(object.name()),
             _ => {
                 object.is_registration()
                     || object.is_policy()
                     || object.is_policy_binding()
                     || object.is_crd()
-                    || object.group() == RBAC_GROUP
+                    || lets_register(object)
                     || self.is_server(object)
-                    // Samples are often in `default` too, but not in a namespace of the project's.
-                    || (is_in_their_namespace && object.namespace() != "default")
             }
         }
     }
+
+    /// Tells whether the server may depend on an object that stands beside the central ones.
+    fn is_supporting(&self, object: &Value) -> bool {
+        let is_in_own_namespace = self.namespaces.contains(object.namespace());
+        match object.kind() {
+            "Namespace" | "ServiceAccount" => true,
+            _ if object.group() == RBAC_GROUP => true,
+            // Some servers do not mount their settings, but ask the API server for them.
+            "ConfigMap" | "Secret" => is_in_own_namespace,
+            // Samples are often in `default` too, but not in a namespace of the project's.
+            _ => is_in_own_namespace && object.namespace() != "default",
+        }
+    }
+}
+
+/// Gives the folder at the root that a file is in, or the empty path for a file at the root.
+fn top_folder(file: &Path) -> &Path {
+    folder_of(file)
+        .iter()
+        .next()
+        .map_or(Path::new(""), Path::new)
 }
 
 fn collect_texts(value: &Value, texts: &mut BTreeSet<String>) {
