@@ -206,6 +206,15 @@ impl Request {
         if let Some(mistake) = &self.mistake {
             return Err(place().problem(mistake).into());
         }
+        let action = &self.step.action;
+        if action.verb == Verb::Connect {
+            let subresource = action.subresource.as_deref();
+            scenario::inline::check_connection(subresource, Some(&action.options), &place())?;
+        }
+        if action.bypass && (action.user.is_some() || action.fault.is_some()) {
+            let mistake = "no hook sees a `bypass`, so it takes neither a user nor a fault";
+            return Err(place().problem(mistake).into());
+        }
         let mut step = self.step.clone();
         if let Some(expectation) = &self.expectation {
             let config = &session.environment.project.config;

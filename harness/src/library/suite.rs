@@ -43,14 +43,7 @@ pub(super) fn run(builder: Builder) -> ExitCode {
         scenarios,
         started: OnceLock::new(),
     });
-    let mut trials = Vec::new();
-    for (index, scenario) in suite.scenarios.iter().enumerate() {
-        let suite = suite.clone();
-        let trial = Trial::ignorable_test(&scenario.id, move || suite.test(index));
-        // Nextest knows a test to be ignored only if the listing says so.
-        trials.push(trial.with_ignored_flag(skip_reason(&config, scenario).is_some()));
-    }
-    let conclusion = libtest_mimic::run(&arguments, trials);
+    let conclusion = libtest_mimic::run(&arguments, trials(&suite, &config));
     match suite.finish() {
         Err(error) => return complain(&error),
         // Nextest runs each test in a process of its own, and each would repeat the warnings.
@@ -62,6 +55,18 @@ pub(super) fn run(builder: Builder) -> ExitCode {
         }
     }
     conclusion.exit_code()
+}
+
+/// One test for each scenario.
+fn trials(suite: &Arc<LazySuite>, config: &Config) -> Vec<Trial> {
+    let mut trials = Vec::new();
+    for (index, scenario) in suite.scenarios.iter().enumerate() {
+        let suite = suite.clone();
+        let trial = Trial::ignorable_test(&scenario.id, move || suite.test(index));
+        // Nextest knows a test to be ignored only if the listing says so.
+        trials.push(trial.with_ignored_flag(skip_reason(config, scenario).is_some()));
+    }
+    trials
 }
 
 fn complain(error: &Error) -> ExitCode {
@@ -153,5 +158,27 @@ impl Observer for Keeper {
     async fn finished(&self, case: Case, _: &str) -> Result<(), environment::Error> {
         self.0.replace(case);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skipped_scenario_is_listed_as_ignored() {
+        let skipped = Scenario {
+            skip: Some("not built yet".into()),
+            ..Scenario::default()
+        };
+        let suite = Arc::new(LazySuite {
+            builder: Mutex::default(),
+            options: options(&Arguments::default()),
+            scenarios: vec![Scenario::default(), skipped],
+            started: OnceLock::new(),
+        });
+        let trials = trials(&suite, &Config::default());
+        let ignored: Vec<_> = trials.iter().map(Trial::has_ignored_flag).collect();
+        assert_eq!(ignored, [false, true]);
     }
 }

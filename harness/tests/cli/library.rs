@@ -217,6 +217,11 @@ async fn what_does_not_hold_is_an_error() -> admitkit::Result<()> {
             "never fired",
         ),
         (namespace.get("cm/a").rbac(), "call `as_user`"),
+        (
+            namespace.connect("pod/a", "exec").option("comand", ["sh"]),
+            "no option `comand`",
+        ),
+        (namespace.run(["false"]), "exit"),
     ];
     for (request, text) in requests {
         let error = request.await.unwrap_err().to_string();

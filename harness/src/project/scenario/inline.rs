@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use serde_json::Value;
 
-pub use super::step::with_pods;
+pub use super::step::{check_connection, with_pods};
 use super::{Expect, Scenario, build::Builder, fixtures::Fixtures, scope::Scope};
 use crate::project::{
     config::Config,

@@ -140,7 +140,7 @@ pub fn check_keys(
         return Err(problem.help("to change a file's object, indent the patch beside `file`"));
     }
     if verb == Verb::Connect {
-        check_connection(step, place)?;
+        check_connection(step.subresource.as_deref(), step.options.as_ref(), place)?;
     }
     if step.rbac && step.r#as.is_none() {
         return Err(place.at("rbac").problem("`rbac` needs `as`"));
@@ -159,20 +159,24 @@ pub fn check_keys(
 }
 
 /// The API server drops an option that it does not know, and the hook would then judge less.
-fn check_connection(step: &WrittenStep, place: &Place) -> Result<(), Problem> {
+pub fn check_connection(
+    subresource: Option<&str>,
+    options: Option<&Fields>,
+    place: &Place,
+) -> Result<(), Problem> {
     let subresources = CONNECTIONS.map(|(name, _)| name);
-    let Some(subresource) = &step.subresource else {
+    let Some(subresource) = subresource else {
         return Err(place
             .problem("`connect` needs a `subresource`")
             .suggest("", subresources));
     };
-    let Some((_, known)) = CONNECTIONS.iter().find(|(name, _)| name == subresource) else {
+    let Some((_, known)) = CONNECTIONS.iter().find(|(name, _)| *name == subresource) else {
         let problem = place
             .at("subresource")
             .problem(format_args!("nothing connects to `{subresource}`"));
         return Err(problem.suggest(subresource, subresources));
     };
-    let mut options = step.options.iter().flat_map(Fields::keys);
+    let mut options = options.into_iter().flat_map(Fields::keys);
     match options.find(|option| !known.contains(&option.as_str())) {
         Some(option) => {
             let message = format!("{subresource} has no option `{option}`");
