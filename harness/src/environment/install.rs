@@ -256,7 +256,7 @@ impl Installer<'_> {
         Ok(objects)
     }
 
-    /// Registers the hooks by which the harness sees what mutating policies and match conditions do.
+    /// Registers the hooks that show what mutating policies and match conditions do.
     async fn put_onlookers(&self) -> Result<(), Error> {
         let (markers, adapter) = (self.markers(), self.store.adapter);
         if adapter.project.has_mutating_policies {

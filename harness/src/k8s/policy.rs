@@ -25,8 +25,9 @@ pub const KINDS: [&str; 4] = [
 ];
 
 /// Says which versions of Kubernetes have mutating policies, for whoever meets one that has not.
-pub const MUTATING_VERSIONS: &str = "Kubernetes has it as v1alpha1 from 1.32, as v1beta1 from 1.34 and as v1 from 1.36; \
-    before 1.36, a cluster that admitkit does not start needs the feature gate MutatingAdmissionPolicy and `--runtime-config`";
+pub const MUTATING_VERSIONS: &str = "Kubernetes has it as v1alpha1 from 1.32, as v1beta1 from \
+    1.34 and as v1 from 1.36; before 1.36, a cluster that admitkit does not start needs the \
+    feature gate MutatingAdmissionPolicy and `--runtime-config`";
 
 /// Whether a kind is that of mutating policies or of their bindings.
 pub fn is_mutating_kind(kind: &str) -> bool {

@@ -14,7 +14,7 @@ const ALPHA: u32 = 32;
 const BETA: u32 = 34;
 const STABLE: u32 = 36;
 
-/// Whether there is a mutating policy among `objects`. If so, has the API server serve and apply it.
+/// Whether there is a mutating policy among `objects`. If so, turns the feature on.
 pub fn enable_mutating<'a>(
     config: &mut Config,
     mut objects: impl Iterator<Item = &'a Value>,

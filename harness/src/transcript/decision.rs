@@ -117,8 +117,8 @@ impl Change<'_> {
 }
 
 impl Decision {
-    /// Where it stands among a record's decisions. Mutations and calls have equal keys, so they keep
-    /// the order in which they ran; all else comes in any order, and is sorted by its text.
+    /// Where it stands among a record's decisions. Mutations and calls have equal keys, so they
+    /// keep the order in which they ran; all else comes in any order, and is sorted by its text.
     pub(super) fn sort_key(&self) -> (u8, String) {
         match self {
             Self::Policy(Ruling {

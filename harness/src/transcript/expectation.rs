@@ -126,7 +126,7 @@ impl Check<'_> {
             reasons.retain(|reason| reason.says(text));
             if reasons.is_empty() {
                 let hint = if is_in_wrapper {
-                    "\nthe API server's words before the message do not count; `by` names who denies"
+                    "\nthe API server's words before the message do not count; see `by`"
                 } else {
                     ""
                 };

@@ -78,7 +78,7 @@ impl PolicySet {
         self.policies.iter()
     }
 
-    /// The twins of those policies that are among `objects`, and their bindings. They have no labels.
+    /// The twins of those policies that are among `objects`, and their bindings.
     pub fn twin_objects(&self, objects: &[Value]) -> Vec<Value> {
         let twinned = self.iter().filter(|bound| bound.twin.is_some());
         twinned
@@ -134,7 +134,7 @@ impl BoundPolicy {
         self.bindings_that(action).next().is_some()
     }
 
-    /// Whether it may be why a request is refused. A binding that only warns may miss its parameter.
+    /// Whether it may refuse a request. Even a binding that only warns may miss its parameter.
     pub fn may_refuse(&self) -> bool {
         let spec = &self.policy.spec;
         self.has_action(ValidationAction::Deny)

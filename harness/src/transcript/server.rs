@@ -151,7 +151,7 @@ mod tests {
             "Invalid value: 7: at least 9",
             "Invalid value: 7: list[1] in body should be at most 3",
         ]
-        .map(|message| json!({"field": "list[1]", "reason": "FieldValueInvalid", "message": message}));
+        .map(|text| json!({"field": "list[1]", "reason": "FieldValueInvalid", "message": text}));
         let expected = [("fixed", 0), ("failed rule: b", 1), ("at least 9", 3)];
         let expected = expected.map(|(message, index)| ServerDecision::BrokenRule {
             field: "list[1]".into(),

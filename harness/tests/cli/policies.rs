@@ -39,8 +39,12 @@ pub fn add_hook(project: &Project, kind: &str, name: &str, resource: &str, more:
 }
 
 fn rule(group: &str, resource: &str) -> Value {
-    let operations = ["CREATE", "UPDATE"];
-    json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": operations})
+    json!({
+        "apiGroups": [group],
+        "apiVersions": ["v1"],
+        "resources": [resource],
+        "operations": ["CREATE", "UPDATE"],
+    })
 }
 
 /// Adds a policy for the ConfigMaps whose label `case` is the first word of its name, and a binding
@@ -48,7 +52,9 @@ fn rule(group: &str, resource: &str) -> Value {
 fn add_policy(project: &Project, kind: &str, name: &str, spec: &Value, bindings: &[Value]) {
     let version = if kind == MUTATING { "v1beta1" } else { "v1" };
     let selector = json!({"matchLabels": {"case": name.split('-').next()}});
-    let mut policy = json!({"matchConstraints": {"objectSelector": selector, "resourceRules": [rule("", "configmaps")]}});
+    let rules = [rule("", "configmaps")];
+    let constraints = json!({"objectSelector": selector, "resourceRules": rules});
+    let mut policy = json!({"matchConstraints": constraints});
     json_patch::merge(&mut policy, spec);
     let mut objects = vec![(kind.to_owned(), name.to_owned(), policy)];
     for (index, binding) in bindings.iter().enumerate() {
@@ -57,7 +63,8 @@ fn add_policy(project: &Project, kind: &str, name: &str, spec: &Value, bindings:
         objects.push((format!("{kind}Binding"), format!("{name}-{index}"), binding));
     }
     let items = objects.into_iter().map(|(kind, name, spec)| {
-        json!({"apiVersion": format!("{GROUP}/{version}"), "kind": kind, "metadata": {"name": name}, "spec": spec})
+        let api_version = format!("{GROUP}/{version}");
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
     });
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items.collect::<Vec<_>>()});
     project.write(&format!("deploy/{name}.json"), &list.to_string());
@@ -74,7 +81,8 @@ fn add_validating(project: &Project, name: &str, action: &str, spec: &Value) {
 }
 
 fn add_mutating(project: &Project, name: &str, patch: &str, more: &Value) {
-    let mutation = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": format!("[JSONPatch{{op: 'add', {patch}}}]")}});
+    let expression = format!("[JSONPatch{{op: 'add', {patch}}}]");
+    let mutation = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}});
     let mut spec = json!({"reinvocationPolicy": "Never", "mutations": [mutation]});
     json_patch::merge(&mut spec, more);
     add_policy(project, MUTATING, name, &spec, &[json!({})]);
@@ -120,14 +128,18 @@ fn every_denial_is_named_and_no_hook_hears_the_questions() {
     add_validating(&project, "many-a", "Deny", &refusing("first"));
     let after_hook = json!({"validations": [
         {"expression": "has(object.data.a)", "message": "never reached"},
-        {"expression": "!has(object.data.hooked)", "messageExpression": "'hooked: ' + object.data.hooked"},
+        {
+            "expression": "!has(object.data.hooked)",
+            "messageExpression": "'hooked: ' + object.data.hooked",
+        },
     ]});
     add_validating(&project, "many-b", "Deny", &after_hook);
     let mut limited = json!({"paramKind": {"apiVersion": "v1", "kind": "LimitRange"}});
     limited["validations"] =
         json!([{"expression": "false", "messageExpression": "'for ' + params.metadata.name"}]);
     let bindings = ["one", "two"].map(|name| {
-        json!({"validationActions": ["Deny"], "paramRef": {"name": name, "parameterNotFoundAction": "Deny"}})
+        let parameter = json!({"name": name, "parameterNotFoundAction": "Deny"});
+        json!({"validationActions": ["Deny"], "paramRef": parameter})
     });
     add_policy(&project, VALIDATING, "many-c", &limited, &bindings);
     add_policy(&project, VALIDATING, "many-d", &limited, &bindings[..1]);
@@ -168,7 +180,11 @@ fn audits_and_errors_show_under_every_action() {
     let project = with_hook();
     let condition = json!({"name": "c", "expression": "object.data.missing == 'x'"});
     let selector = json!({"matchLabels": {"case": "hook"}});
-    let skipped = json!({"failurePolicy": "Ignore", "matchConditions": [condition], "objectSelector": selector});
+    let skipped = json!({
+        "failurePolicy": "Ignore",
+        "matchConditions": [condition],
+        "objectSelector": selector,
+    });
     add_hook(&project, "Validating", "skipped", "configmaps", &skipped);
     let mut audited = refusing("noted");
     audited["auditAnnotations"] = json!([
@@ -191,7 +207,9 @@ fn audits_and_errors_show_under_every_action() {
     add_validating(&project, "ignored", "Deny", &ignored);
     ignored["matchConditions"] = json!([condition]);
     add_validating(&project, "condition", "Deny", &ignored);
-    let message = json!({"validations": [{"expression": "false", "messageExpression": "'a' + object.data.missing"}]});
+    let message = json!({"validations": [
+        {"expression": "false", "messageExpression": "'a' + object.data.missing"},
+    ]});
     add_validating(&project, "message", "Deny", &message);
 
     let mut steps = vec![
@@ -271,12 +289,11 @@ fn each_mutating_policys_change_is_shown_with_no_flags() {
         &ignore,
     );
     add_mutating(&project, "unknown", "path: '/typo', value: 'x'", &none);
-    let gadgets =
-        json!({"objectSelector": null, "resourceRules": [rule("example.com", "gadgets")]});
+    let gadgets = json!({"resourceRules": [rule("example.com", "gadgets")]});
     add_mutating(
         &project,
         "gadget",
-        "path: '/metadata/labels', value: {'k': 'v'}",
+        "path: '/metadata/labels/k', value: 'v'",
         &json!({"matchConstraints": gadgets}),
     );
     scenario(
@@ -284,7 +301,11 @@ fn each_mutating_policys_change_is_shown_with_no_flags() {
         "a",
         "steps:
   - create: CM(set)
-  - create: GADGET
+  - create:
+      apiVersion: example.com/v1
+      kind: Gadget
+      metadata: {name: a, labels: {case: gadget}}
+      spec: {}
   - {create: CM(broken), expect: {failed: true, by: broken}}
   - {create: CM(ignored), expect: {failed: true, by: ignored}}
   - {create: CM(unknown), expect: {failed: typo, by: unknown}}",

@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::json;
+use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use crate::{
@@ -29,6 +29,10 @@ fn passwords() -> impl FnMut() -> String {
             .collect();
         format!("{MARK}{middle}{MARK}")
     }
+}
+
+fn secret(name: &str, data: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }
 
 /// Runs a command, and searches its output and every file but the project's own inputs.
@@ -60,23 +64,29 @@ fn assert_writes_no_secret(project: &Project, command: &[&str], inputs: &[&str])
 fn a_planted_secret_is_in_nothing_that_a_command_writes() {
     let (project, mut password) = (with_hook(), passwords());
     add_hook(&project, "Validating", "validate", "secrets", &json!({}));
-    let secret = |name: &str, data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
     let shared = password();
     project.write(
         "deploy/secret.json",
-        &secret("shared", json!({"password": shared})).to_string(),
+        &secret("shared", &json!({"password": shared})).to_string(),
     );
 
     let docker = json!({"auths": {"r": {"password": password()}}}).to_string();
-    let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "copy"}, "data": {"a": shared}});
+    let metadata = json!({"name": "copy"});
+    let copy = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": shared},
+    });
     let refused = json!([
         {"op": "add", "path": "/stringData", "value": {"new": password()}},
         {"op": "add", "path": "/typo", "value": true},
     ]);
+    let denied = secret("denied", &json!({".dockerconfigjson": docker}));
+    let broken = secret("broken", &json!({"key": password()}));
+    let patch = json!({"patch": "secret/a", "json": refused});
+    let patched = secret("a", &json!({"old": password()}));
     let scenarios = [
-        json!({"name": "docker", "steps": [{"create": secret("denied", json!({".dockerconfigjson": docker})), "expect": "denied"}]}),
-        json!({"name": "cut", "given": [copy], "steps": [{"create": secret("broken", json!({"key": password()}))}]}),
-        json!({"name": "patch", "steps": [{"create": secret("a", json!({"old": password()}))}, {"patch": "secret/a", "json": refused}]}),
+        json!({"name": "docker", "steps": [{"create": denied, "expect": "denied"}]}),
+        json!({"name": "cut", "given": [copy], "steps": [{"create": broken}]}),
+        json!({"name": "patch", "steps": [{"create": patched}, patch]}),
     ];
     project.scenario("a", &scenarios.map(|one| one.to_string()).join("\n---\n"));
 

@@ -145,7 +145,7 @@ impl PolicySet {
         Some(said.ruling(None, effect))
     }
 
-    /// What the policies' warnings tell. Takes out the twins' warnings, and the marks of the others.
+    /// What the policies' warnings tell. Takes out the twins' warnings, and the others' marks.
     pub fn read_warnings(&self, warnings: &mut Vec<String>) -> Vec<Ruling> {
         let mut rulings = Vec::new();
         let mut told = Vec::new();
@@ -293,7 +293,7 @@ fn effects(bound: &BoundPolicy, binding: &Binding, index: usize, computed: &str)
         .collect()
 }
 
-/// Puts a twin's error in terms of what the author wrote, with the validation's index if it has one.
+/// Puts a twin's error in the author's terms, with the validation's index if it has one.
 fn twin_error(bound: &BoundPolicy, message: &str) -> (Option<usize>, String) {
     let named = message.split_once(&format!("variable \"{}", twin::VARIABLE));
     let parts = named.and_then(|(_, rest)| rest.split_once("\" fails to evaluate: "));

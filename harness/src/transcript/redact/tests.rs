@@ -122,7 +122,8 @@ proptest! {
         let redacted = redactor.redact(&record);
         let report = serde_json::to_value(&redacted).unwrap();
         let patch = report["calls"][0]["response"]["response"]["patch"].as_str().unwrap();
-        let mut step = Step { action: Action::on(Verb::Create, Subject::Object(copy)), ..Step::default() };
+        let action = Action::on(Verb::Create, Subject::Object(copy));
+        let mut step = Step { action, ..Step::default() };
         redactor.disguise_step(&mut step);
         let printed = [
             report.to_string(),

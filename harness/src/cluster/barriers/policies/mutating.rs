@@ -32,7 +32,10 @@ pub async fn mark(markers: &Markers, number: u64) -> Result<(), Error> {
         "reinvocationPolicy": "Never",
         "matchConstraints": {"objectSelector": selector, "resourceRules": [Markers::probe_rule()]},
         "matchConditions": [{"name": "marker", "expression": broken}],
-        "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": "Object{}"}}],
+        "mutations": [{
+            "patchType": "ApplyConfiguration",
+            "applyConfiguration": {"expression": "Object{}"},
+        }],
     });
     let binding =
         json!({"policyName": metadata.name, "matchResources": {"objectSelector": selector}});

@@ -70,7 +70,7 @@ pub async fn trace(inquiry: &Inquiry<'_>) -> Result<Vec<Ruling>, Error> {
     Ok(rulings)
 }
 
-/// The next policy after the `done` ones with which the state is no longer `object`, and that state.
+/// The index of the next policy after the `done` ones that changes `object`, and the new state.
 /// The stride doubles, so a run of policies that change nothing costs few requests.
 async fn next_difference(
     inquiry: &Inquiry<'_>,

@@ -41,7 +41,8 @@ fn warners<'a>(inquiry: &Inquiry<'a>) -> Vec<&'a BoundPolicy> {
     all.filter(|bound| bound.most_warnings() > 0).collect()
 }
 
-/// What the policies' warnings tell, or that this cannot be known. Makes the reply's warnings whole.
+/// What the policies' warnings tell, or that this cannot be known.
+/// Makes the reply's warnings whole.
 pub async fn read(
     inquiry: &Inquiry<'_>,
     forecast: Option<Survey>,
