@@ -189,7 +189,7 @@ fn a_fixtures_secret_and_the_namespace_are_hidden_wherever_they_turn_up() {
     assert!(
         project
             .snapshot("a")
-            .contains("\"{namespace}.txt\": \"{masked}\""),
+            .contains("\"{namespace}.txt\": \"{masked Secret/s key}\""),
         "{}",
         project.snapshot("a")
     );
@@ -226,7 +226,7 @@ fn a_masked_value_is_hidden_in_each_spelling_and_in_expectations() {
         output.text
     );
     assert_eq!(
-        project.snapshot("a").matches("{masked}").count(),
+        project.snapshot("a").matches("{masked").count(),
         3,
         "{}",
         project.snapshot("a")
