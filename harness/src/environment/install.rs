@@ -170,7 +170,7 @@ impl Installer<'_> {
 
     /// Stores all else that a webhook may need as it starts.
     pub async fn prepare_for_servers(&self, storage: Storage) -> Result<(), Error> {
-        let (plan, store, markers) = (self.plan, &self.store, self.markers());
+        let (plan, store) = (self.plan, &self.store);
         crds::install(store, &plan.converting_crds).await?;
         let mut unproved = plan.converting_crds.clone();
         if !self.cluster.contents.was_kept_ready {

@@ -48,7 +48,7 @@ pub(crate) struct StartOptions {
 pub async fn start(project: Arc<Project>, options: StartOptions) -> Result<Environment, Error> {
     let launched = Instant::now();
     let plan = Plan::new(&project);
-    let mut environment = launch(&project, &plan, Reuse::ReadyPlane).await?;
+    let mut environment = Box::pin(launch(&project, &plan, Reuse::ReadyPlane)).await?;
     let installation = Box::pin(install(&environment, &plan, options));
     match environment.guarded(installation).await {
         Ok(service) => environment.service = service,
@@ -66,7 +66,7 @@ pub async fn start_plane(project: Arc<Project>) -> Result<Environment, Error> {
     let mut plan = Plan::new(&project);
     // With no accounts there are no servers, so nothing is built.
     plan.accounts.clear();
-    let environment = launch(&project, &plan, Reuse::Never).await?;
+    let environment = Box::pin(launch(&project, &plan, Reuse::Never)).await?;
     let preparation = Box::pin(async {
         let installer = installer(&environment, &plan);
         installer.lay_foundation().await?;

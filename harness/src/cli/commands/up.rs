@@ -73,7 +73,7 @@ async fn keep(global: &GlobalArgs, args: &Args, project: Project) -> Result<Exit
     let keeper = Keeper::start(project).await?;
     io::stdout().write_all(b"\n")?;
     let idle_time = Duration::from_secs(args.idle.into());
-    keeper.serve(idle_time, async || read(global).await).await?;
+    Box::pin(keeper.serve(idle_time, async || read(global).await)).await?;
     Ok(Exit::Passed)
 }
 

@@ -6,8 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::json;
-
 use super::picking;
 use crate::{
     cluster::{self, client::Impersonation},
@@ -20,7 +18,7 @@ use crate::{
     },
     project::scenario::{Command, Verb},
     runner::StepError,
-    transcript::{Decision, Record, Subject, TAG},
+    transcript::{Decision, Record, Subject},
 };
 
 /// Without a limit, one `kubectl wait` for what no controller will do would hang the whole run.
