@@ -17,6 +17,7 @@ mod reproduce;
 mod sightings;
 mod tally;
 mod target;
+mod view;
 
 use std::{collections::BTreeSet, path::Path};
 

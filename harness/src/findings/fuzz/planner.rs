@@ -104,8 +104,11 @@ impl<'a> Planner<'a> {
         let base = bred.or_else(|| random.choice(&self.starts));
         let mut object = base.cloned().unwrap_or_default();
         object["metadata"]["name"] = PLAIN_NAME.into();
-        let mut edits = Vec::from_iter(self.long_name().filter(|edit| edit.apply(&mut object)));
-        edits.extend(self.vary(&mut object, Move::Create, Region::Body));
+        let mut edits = self.vary(&mut object, Move::Create, Region::Body);
+        if let Some(renaming) = self.long_name().filter(|edit| edit.apply(&mut object)) {
+            edits.retain(|edit| edit.pointer != renaming.pointer);
+            edits.push(renaming);
+        }
         if object.name() == PLAIN_NAME && self.generator.random.u8(..12) == 0 {
             let generated = json!({"name": null, "generateName": format!("{PLAIN_NAME}-")});
             json_patch::merge(&mut object["metadata"], &generated);

@@ -18,7 +18,7 @@ use crate::{
     transcript::Redacted,
 };
 
-/// When a server dies, the calls beside the fatal one break too, so many cases may have to be tried.
+/// When a server dies, the calls beside the fatal one break too, so many may have to be tried.
 const MOST_TRIES: usize = 32;
 /// A message that quotes values in no known way would make a group of each case. Past this many
 /// groups for one name and culprit, the last one takes the rest.
