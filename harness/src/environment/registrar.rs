@@ -1,7 +1,7 @@
-//! What becomes of the registrations and CRDs that the servers write themselves.
+//! What becomes of the registrations, policies and CRDs that the servers write themselves.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -13,17 +13,18 @@ use crate::{
     cluster::{discovery::Discovery, isolation::Origin},
     hooks::{guard::phase_of, proxy::Registrar},
     host::runtime::lock,
-    k8s::{object::Fields, registration::Phase},
+    k8s::{crd, object::Fields, resource::Resource},
     project::source::Place,
+    transcript::policies::scope,
 };
 
 /// What the servers have changed.
 #[derive(Default)]
 pub struct Ledger {
-    /// The generation of each object, by its phase and name. A deleted one has none.
-    generations: HashMap<(Phase, String), Option<i64>>,
-    /// The objects whose changes the API server may not act on yet.
-    pub unproven: BTreeSet<(Phase, String)>,
+    /// The generation of each object, by its kind and name. A deleted one has none.
+    generations: HashMap<(String, String), Option<i64>>,
+    /// By kind, the names of the objects whose changes the API server may not act on yet.
+    pub unproven: BTreeMap<String, (Arc<Resource>, BTreeSet<String>)>,
     /// When each entry of `webhooks` last changed something.
     last_changes: HashMap<usize, Instant>,
 }
@@ -35,17 +36,32 @@ impl Ledger {
     }
 
     pub fn has_crds(&self) -> bool {
-        self.generations
-            .keys()
-            .any(|(phase, _)| *phase == Phase::Conversion)
+        self.generations.keys().any(|(kind, _)| kind == crd::KIND)
+    }
+
+    /// Whether a server has stored the policy that this binding turns on.
+    fn has_policy_of(&self, binding: &Value) -> bool {
+        let kind = binding.kind().trim_end_matches("Binding");
+        let key = (kind.to_owned(), binding.text("/spec/policyName").to_owned());
+        self.generations.get(&key).is_some_and(Option::is_some)
     }
 
     /// Reconcilers write the same again and again, which does not count.
-    fn note(&mut self, server: usize, key: (Phase, String), generation: Option<i64>) {
-        if self.generations.insert(key.clone(), generation) != Some(generation) {
-            self.unproven.insert(key);
-            self.last_changes.insert(server, Instant::now());
+    fn note(
+        &mut self,
+        server: usize,
+        resource: Arc<Resource>,
+        name: &str,
+        generation: Option<i64>,
+    ) {
+        let key = (resource.kind.clone(), name.to_owned());
+        if self.generations.insert(key, generation) == Some(generation) {
+            return;
         }
+        let of_kind = self.unproven.entry(resource.kind.clone());
+        let (_, names) = of_kind.or_insert((resource, BTreeSet::new()));
+        names.insert(name.to_owned());
+        self.last_changes.insert(server, Instant::now());
     }
 }
 
@@ -61,6 +77,13 @@ impl ServerRegistrar {
     fn refuse(&self, cause: String) -> Result<(), String> {
         self.adapter.guard.note_refusal(&cause);
         Err(cause)
+    }
+
+    /// A list is of no served kind. The guard's watch finds out which of its objects have gone.
+    fn note(&self, object: &Value, generation: Option<i64>) {
+        if let Ok(resource) = self.discovery.of(object) {
+            lock(&self.ledger).note(self.server, resource, object.name(), generation);
+        }
     }
 }
 
@@ -81,15 +104,32 @@ impl Registrar for ServerRegistrar {
 
     fn adapt(&self, object: &mut Value) -> Result<(), String> {
         let (adapter, place) = (&self.adapter, Place::named(object.title()));
+        let isolation = &adapter.isolation;
+        // A binding turns its policy on for everyone, unless that is confined to this run.
+        if isolation.is_guest()
+            && object.is_policy_binding()
+            && !lock(&self.ledger).has_policy_of(object)
+        {
+            let title = object.title();
+            return self.refuse(format!(
+                "on a shared cluster, {title} may bind only its own policy"
+            ));
+        }
+        if object.is_policy() {
+            scope::restore(object);
+        }
         let hooks = adapter.meant_hooks(object, &place);
         // Like a step's, a server's object keeps its name, by which the server will look for it.
-        let confined = adapter
-            .isolation
-            .confine(object, Origin::Step, &place, &self.discovery);
-        if let Err(error) = confined {
+        if let Err(error) = isolation.confine(object, Origin::Step, &place, &self.discovery) {
             return self.refuse(error.to_string());
         }
-        for (key, value) in adapter.isolation.labels() {
+        if isolation.is_guest() && object.converts() {
+            let title = object.title();
+            return self.refuse(format!(
+                "on a shared cluster, {title} would convert for everyone"
+            ));
+        }
+        for (key, value) in isolation.labels() {
             object["metadata"]["labels"][key] = value.into();
         }
         let routed = adapter.route(object, &hooks, Some(self.server));
@@ -97,22 +137,18 @@ impl Registrar for ServerRegistrar {
     }
 
     fn note_stored(&self, object: &Value) {
-        let (Some(phase), Some(router)) = (phase_of(object.kind()), self.adapter.router.get())
-        else {
-            return;
-        };
-        self.adapter
-            .guard
-            .note_stored(object, Some(self.server), router);
-        let generation = object["metadata"]["generation"].as_i64();
-        lock(&self.ledger).note(self.server, (phase, object.name().to_owned()), generation);
+        if let Some(router) = self.adapter.router.get() {
+            self.adapter
+                .guard
+                .note_stored(object, Some(self.server), router);
+        }
+        self.note(object, object["metadata"]["generation"].as_i64());
     }
 
     fn note_deleted(&self, object: &Value) {
-        // The guard's watch finds out which objects of a list have gone.
         if let Some(phase) = phase_of(object.kind()) {
             self.adapter.guard.note_deleted(phase, object.name());
-            lock(&self.ledger).note(self.server, (phase, object.name().to_owned()), None);
         }
+        self.note(object, None);
     }
 }

@@ -1,18 +1,22 @@
 //! Keeps a started environment in step with what its servers and scenarios do to the hooks.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
 use super::{Environment, Error, install};
 use crate::{
     cluster::{
-        barriers::{self, Write, registrations},
+        barriers::{self, Write},
         client::Request,
+        discovery::Discovery,
     },
     hooks::{guard::phase_of, server::Webhook},
     host::runtime::{Poll, lock},
-    k8s::{crd, registration::Phase, resource::Resource},
+    k8s::resource::Resource,
     project::source::Place,
     transcript::Call,
 };
@@ -22,8 +26,8 @@ const REACTION_TIME: Duration = Duration::from_secs(10);
 /// A server that has written nothing for this long has nothing more to do.
 const QUIET_TIME: Duration = Duration::from_secs(1);
 
-/// Comes before each request of a scenario. It waits until the API server acts on the hooks and
-/// CRDs that servers have written, and fails if a hook has escaped the tap.
+/// Comes before each request of a scenario. It waits until the API server acts on the hooks,
+/// policies and CRDs that servers have written, and fails if a hook has escaped the tap.
 pub async fn catch_up(environment: &Environment) -> Result<(), Error> {
     let Some(router) = environment.adapter.router.get() else {
         return Ok(());
@@ -31,51 +35,37 @@ pub async fn catch_up(environment: &Environment) -> Result<(), Error> {
     // A step must not overtake the proof that another step has begun.
     let _turn = environment.catching_up.lock().await;
     let unproven = std::mem::take(&mut lock(&environment.ledger).unproven);
-    let (crds, others): (Vec<_>, Vec<_>) = unproven
-        .into_iter()
-        .partition(|(phase, _)| *phase == Phase::Conversion);
-    if !others.is_empty() {
-        registrations::prove(&environment.markers).await?;
+    for (resource, names) in unproven.into_values() {
+        for name in due_barriers(&environment.discovery(), &resource, names) {
+            let write = Write {
+                resource: &resource,
+                namespace: "",
+                name: &name,
+            };
+            barriers::settle(&environment.markers, write).await?;
+        }
+        if resource.is_crd() {
+            environment.markers.catalog.refresh().await?;
+        }
     }
-    prove_crds(
-        environment,
-        crds.into_iter().map(|(_, name)| name).collect(),
-    )
-    .await?;
-    Ok(environment
-        .adapter
-        .guard
-        .check(environment.api(), router)
-        .await?)
+    let guard = &environment.adapter.guard;
+    Ok(guard.check(environment.api(), router).await?)
 }
 
-/// Waits until the API server acts on what has been written to these CRDs.
-async fn prove_crds(environment: &Environment, names: Vec<String>) -> Result<(), Error> {
-    let discovery = environment.discovery();
-    let (changed, mut due): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| {
+/// Which of these changed objects to pass a barrier for. One covers all earlier changes of its
+/// kind, but each new CRD also has to be established.
+fn due_barriers(
+    discovery: &Discovery,
+    resource: &Resource,
+    names: BTreeSet<String>,
+) -> Vec<String> {
+    let (mut due, mut changed): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| {
         let (plural, group) = name.split_once('.').unwrap_or_default();
         let mut served = discovery.0.iter();
-        served.any(|resource| resource.plural == plural && resource.group == group)
+        resource.is_crd() && !served.any(|kind| kind.plural == plural && kind.group == group)
     });
-    // One barrier covers all earlier changes, but a new CRD also has to be established.
-    due.extend(changed.last().cloned());
-    let resource = Resource {
-        group: crd::GROUP.into(),
-        kind: crd::KIND.into(),
-        ..Resource::default()
-    };
-    for name in &due {
-        let write = Write {
-            resource: &resource,
-            namespace: "",
-            name,
-        };
-        barriers::settle(&environment.markers, write).await?;
-    }
-    if changed.len() > 1 {
-        environment.markers.catalog.refresh().await?;
-    }
-    Ok(())
+    due.extend(changed.pop());
+    due
 }
 
 /// Comes after each request of a scenario, with the API server's message and the tap's calls.

@@ -1,5 +1,5 @@
 //! A server's way to the API server. It passes everything on as it is, but for the writes of
-//! registrations and CRDs, whose hooks it routes through the tap.
+//! registrations, policies and CRDs, which it adapts as those of the manifests are adapted.
 
 mod routed_write;
 
@@ -30,7 +30,7 @@ use crate::{
 /// The API server refuses a request at 3 MiB, and is left to say so itself.
 const LARGEST_REQUEST: usize = 32 << 20;
 
-/// Decides what becomes of the registrations and CRDs that one server writes.
+/// Decides what becomes of the registrations, policies and CRDs that one server writes.
 pub trait Registrar: Send + Sync {
     /// Says why the server may not change or delete this object, if it may not.
     fn permit(&self, stored: &Value) -> Result<(), String>;

@@ -72,8 +72,6 @@ pub struct Hook {
     pub namespace_selector: LabelSelector,
     pub object_selector: LabelSelector,
     pub match_conditions: Vec<MatchCondition>,
-    /// Whether it is called again after a later hook has changed the object.
-    pub is_reinvoked: bool,
     /// What is at `pointer`, as it was written.
     pub declaration: Value,
 }
@@ -102,7 +100,6 @@ struct Declaration {
     object_selector: LabelSelector,
     #[serde(deserialize_with = "null_as_default")]
     match_conditions: Vec<MatchCondition>,
-    reinvocation_policy: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -161,7 +158,6 @@ impl Hook {
             namespace_selector: declaration.namespace_selector,
             object_selector: declaration.object_selector,
             match_conditions: declaration.match_conditions,
-            is_reinvoked: declaration.reinvocation_policy.as_deref() == Some("IfNeeded"),
             declaration: written.clone(),
         })
     }

@@ -1,14 +1,15 @@
-//! Stores what a server writes into a registration or a CRD, with its hooks routed.
+//! Stores what a server writes into a registration, a policy or a CRD, adapted to the run.
 //!
 //! The write is first sent as a dry run, with the server's own token. So the API server does the
 //! decoding, patching and authorising, whatever the format. Its result is routed and stored. A
 //! server that writes the same again changes nothing, and so does not wake its own reconciler.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use kube::client::Body;
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Relay, json_response, refusal};
@@ -18,35 +19,32 @@ use crate::{
     k8s::{object::Fields, resource::encode},
 };
 
-/// The collections whose objects can declare hooks.
-const COLLECTIONS: [&str; 3] = [
-    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
-    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
-    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-];
+/// The path of a collection whose objects take part in admission, or of one object in it.
+static ADMISSION_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let groups = r"(?:admissionregistration|apiextensions)\.k8s\.io";
+    let pattern = format!("^(?<collection>/apis/{groups}/[^/]+/[^/]+)(?:/[^/]+)?$");
+    Regex::new(&pattern).expect("a literal pattern")
+});
 /// A CRD's status is written a few times just after it is made, and that is the most contention.
 const MOST_TRIES: usize = 20;
 
 /// The collection or object that a write is for.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Target {
-    collection: &'static str,
+    collection: String,
     /// The same as the collection, for a create.
     path: String,
 }
 
 impl Target {
-    /// The target of a request, if that may change which hooks are in effect.
+    /// The target of a request, if that may change how requests are admitted.
     pub fn of<B>(request: &Request<B>) -> Option<Self> {
         let writes = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
         if !writes.contains(request.method()) {
             return None;
         }
         let path = request.uri().path().trim_end_matches('/');
-        let parent = path.rsplit_once('/')?.0;
-        let collection = COLLECTIONS
-            .into_iter()
-            .find(|known| [path, parent].contains(known))?;
+        let collection = ADMISSION_PATH.captures(path)?["collection"].to_owned();
         let query = request.uri().query().unwrap_or_default();
         let is_dry_run = form_urlencoded::parse(query.as_bytes()).any(|(key, _)| key == "dryRun");
         (!is_dry_run).then(|| Self {
@@ -157,7 +155,7 @@ async fn store(
 ) -> Result<Reply, client::Error> {
     let path = format!("{}/{}", target.collection, encode(object.name()));
     let write = match rehearsed {
-        StatusCode::CREATED => client::Request::post(target.collection, &object),
+        StatusCode::CREATED => client::Request::post(&target.collection, &object),
         _ => client::Request::put(&path, &object),
     };
     let reply = relay.admin.send(write).await?;
@@ -206,7 +204,7 @@ mod tests {
 
     #[test]
     fn only_real_writes_of_whole_objects_are_routed() {
-        let crds = COLLECTIONS[2];
+        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
         for (method, suffix, is_routed) in [
             ("POST", "", true),
             ("POST", "/", true),
@@ -215,7 +213,6 @@ mod tests {
             ("GET", "/a", false),
             ("PUT", "/a/status", false),
             ("PUT", "/a?dryRun=All", false),
-            ("POST", "es", false),
         ] {
             let request = Request::builder()
                 .method(method)

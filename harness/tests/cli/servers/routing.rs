@@ -62,6 +62,27 @@ fn a_steps_patch_is_routed_and_undone() {
 }
 
 #[test]
+fn a_servers_policy_is_in_effect_for_steps_but_not_for_the_harness() {
+    let script = r#"
+POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
+rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"], "operations": ["*"]}
+never = {"expression": "false", "message": "no more"}
+policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [never]}
+_, stored = api("POST", POLICIES, {"metadata": {"name": "full"}, "spec": policy})
+assert api("PUT", POLICIES + "/full", stored)[1]["spec"] == stored["spec"]
+binding = {"policyName": "full", "validationActions": ["Deny"]}
+bindings = POLICIES.replace("policies", "policybindings")
+api("POST", bindings, {"metadata": {"name": "full"}, "spec": binding})
+serve(None)"#;
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: more}}";
+    let steps = format!("steps: [{{create: {namespace}, expect: {{denied: no more}}}}]");
+    with_server(script, &registration("hook", &hook()))
+        .scenario("a", &steps)
+        .run(&["test", "--update"])
+        .exits(0);
+}
+
+#[test]
 fn the_proxy_serves_only_the_servers_own_token_and_rights() {
     let script = r#"
 refusals = [api("GET", "/version", token="other"), api("DELETE", REGISTRATIONS + "/hook"),
