@@ -109,7 +109,7 @@ impl<'a> Watch<'a> {
         }
         let selection = &self.args.selection;
         let mut reporter = Reporter::new(&selection.report, selection.verbose);
-        if let Err(problems) = self.test(&mut reporter).await {
+        if let Err(problems) = Box::pin(self.test(&mut reporter)).await {
             reporter.refuse(problems);
         } else if let Err(problems) = reporter.finish() {
             complain(problems);
