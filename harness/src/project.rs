@@ -39,6 +39,8 @@ pub(crate) struct Project {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reading {
     WithoutScenarios,
+    /// With the scenarios, if their folder exists.
+    WithAnyScenarios,
     WithScenarios,
 }
 
@@ -91,9 +93,11 @@ impl Project {
         };
         adjust(&mut config);
         let mut project = Self::new(config, print, &mut problems);
+        let folder = project.config.root.join(&project.config.scenarios);
         let scenarios = match reading {
             Reading::WithScenarios => project.scenarios(&mut problems),
-            Reading::WithoutScenarios => Vec::new(),
+            Reading::WithAnyScenarios if folder.exists() => project.scenarios(&mut problems),
+            Reading::WithAnyScenarios | Reading::WithoutScenarios => Vec::new(),
         };
         if !scenarios.is_empty() {
             let mut objects = scenarios.iter().flat_map(Scenario::objects);

@@ -12,7 +12,7 @@ use crate::{
         run,
     },
     findings::waivers,
-    project::{Project, scenario::Scenario, source::Problems},
+    project::{Project, Reading, scenario::Scenario, source::Problems},
 };
 
 /// The options of each command that looks for findings.
@@ -23,13 +23,6 @@ pub struct FindingArgs {
     /// Where the scenarios that reproduce findings go, in place of `findings` beside the config
     #[arg(long, value_name = "FOLDER")]
     pub out: Option<PathBuf>,
-}
-
-/// Whether a command can work without scenarios.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scenarios {
-    Required,
-    Optional,
 }
 
 /// All that such a command starts from.
@@ -46,12 +39,12 @@ pub struct Input {
 pub async fn prepare(
     global: &GlobalArgs,
     options: &FindingArgs,
-    need: Scenarios,
+    reading: Reading,
 ) -> Result<Input, Exit> {
     let reporter = Reporter::new(&options.selection.report, options.selection.verbose);
-    let project = run::read_project(global).await;
-    let project = project.map_err(|problems| reporter.refuse(problems))?;
-    let scenarios = chosen_scenarios(&project, &options.selection, need);
+    let input = run::read(global, reading).await;
+    let (project, all) = input.map_err(|problems| reporter.refuse(problems))?;
+    let scenarios = chosen_scenarios(&project, &all, &options.selection, reading);
     let scenarios = scenarios.map_err(|problems| reporter.refuse(problems))?;
     let default_folder = project.config.root.join("findings");
     Ok(Input {
@@ -64,8 +57,9 @@ pub async fn prepare(
 
 fn chosen_scenarios(
     project: &Project,
+    scenarios: &[Scenario],
     selection: &Selection,
-    need: Scenarios,
+    reading: Reading,
 ) -> Result<Vec<Scenario>, Problems> {
     let config = &project.config;
     waivers::find_unknown_checks(config)?;
@@ -73,14 +67,8 @@ fn chosen_scenarios(
         let message = "this needs the tap, which a `deployed` webhook is not behind";
         return Err(config.place.at("webhooks").problem(message).into());
     }
-    if need == Scenarios::Optional && !config.root.join(&config.scenarios).exists() {
+    if scenarios.is_empty() && matches!(reading, Reading::WithAnyScenarios) {
         return Ok(Vec::new());
     }
-    let mut problems = Problems::default();
-    let scenarios = project.scenarios(&mut problems);
-    let scenarios = problems.or(scenarios)?;
-    if need == Scenarios::Optional && scenarios.is_empty() {
-        return Ok(scenarios);
-    }
-    Ok(run::select(project, &scenarios, selection)?)
+    Ok(run::select(project, scenarios, selection)?)
 }

@@ -43,7 +43,10 @@ pub async fn read_with_scenarios(
 }
 
 /// Reads on another thread, so that a signal is heard while a command prints manifests.
-async fn read(global: &GlobalArgs, reading: Reading) -> Result<(Project, Vec<Scenario>), Problems> {
+pub async fn read(
+    global: &GlobalArgs,
+    reading: Reading,
+) -> Result<(Project, Vec<Scenario>), Problems> {
     let file = global.config_file()?;
     let global = global.clone();
     blocking(move || {

@@ -6,13 +6,13 @@ use crate::{
     cli::{
         arguments::GlobalArgs,
         exit::Exit,
-        findings::{FindingArgs, Input, Scenarios, prepare},
+        findings::{FindingArgs, Input, prepare},
         run::{self, Events, Work},
         signals,
     },
     environment::{Environment, Error, StartOptions},
     findings::audit::{self, Report},
-    project::scenario::Scenario,
+    project::{Reading, scenario::Scenario},
     runner::event::{End, Event},
 };
 
@@ -34,7 +34,7 @@ async fn audit(global: &GlobalArgs, options: &FindingArgs) -> Result<Exit, Exit>
         scenarios,
         reporter,
         out,
-    } = prepare(global, options, Scenarios::Required).await?;
+    } = prepare(global, options, Reading::WithScenarios).await?;
 
     run::on_each_version(global, project, reporter, &Auditing { scenarios, out }).await
 }

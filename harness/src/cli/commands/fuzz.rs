@@ -11,7 +11,7 @@ use crate::{
     cli::{
         arguments::GlobalArgs,
         exit::Exit,
-        findings::{FindingArgs, Input, Scenarios, prepare},
+        findings::{FindingArgs, Input, prepare},
         report::say,
         run::{self, Events, Work},
         signals,
@@ -54,7 +54,7 @@ async fn fuzz(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
         scenarios,
         reporter,
         out,
-    } = prepare(global, &args.findings, Scenarios::Optional).await?;
+    } = prepare(global, &args.findings, Reading::WithAnyScenarios).await?;
     let mut rival = None;
     if let Some(path) = &args.against {
         let mut read = read_rival(path).await.map_err(|it| reporter.refuse(it))?;

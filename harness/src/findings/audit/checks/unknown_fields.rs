@@ -32,7 +32,7 @@ impl Check for UnknownFields {
             name: "unknown-fields",
             method: "Calls each mutating hook directly, with one more field in each map, and \
                      reports a patch that removes it.",
-            needs: "a scenario that gets past a mutating hook",
+            needs: "a mutating hook that allows a scenario's object with a further field",
             explanation: Explanation {
                 consequence: "The hook's patch removes fields that it does not know, so users \
                               lose data once the API is newer than the hook.",
