@@ -54,6 +54,10 @@ async fn make_room(
         let mebibytes = BODY_LIMIT >> 20;
         return Err(Rejection::TooLarge { mebibytes });
     }
+    // Nearly every review has room at once, and is spared a timer.
+    if allowance.try_grow(bytes) {
+        return Ok(());
+    }
     timeout_at(deadline, allowance.grow(bytes))
         .await
         .map_err(|_| Rejection::NoTurn)

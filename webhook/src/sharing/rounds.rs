@@ -87,7 +87,7 @@ impl<T: Clone> Rounds<T> {
                 return;
             }
         }
-        future::pending().await
+        future::pending::<()>().await;
     }
 
     /// Waits for a tick in which nobody arrives.

@@ -82,8 +82,7 @@ pub fn errors(
     for &field in fields {
         // A search for the field's own name is far quicker than a parse, and most often fails.
         let name = field.0.iter().rfind(|step| **step != EACH).unwrap_or(&"");
-        let Some(spec) = spec_of(new.filter(|new| new.get().contains(&format!("\"{name}\""))))
-        else {
+        let Some(spec) = spec_of(new.filter(|new| new.get().contains(name))) else {
             continue;
         };
         // Nearly every object is sound, so the stored one is read only when this one is not.
