@@ -40,7 +40,7 @@ pub(crate) struct Project {
 pub(crate) enum Reading {
     WithoutScenarios,
     /// With the scenarios, if their folder exists.
-    WithAnyScenarios,
+    WithScenariosIfAny,
     WithScenarios,
 }
 
@@ -96,8 +96,8 @@ impl Project {
         let folder = project.config.root.join(&project.config.scenarios);
         let scenarios = match reading {
             Reading::WithScenarios => project.scenarios(&mut problems),
-            Reading::WithAnyScenarios if folder.exists() => project.scenarios(&mut problems),
-            Reading::WithAnyScenarios | Reading::WithoutScenarios => Vec::new(),
+            Reading::WithScenariosIfAny if folder.exists() => project.scenarios(&mut problems),
+            Reading::WithScenariosIfAny | Reading::WithoutScenarios => Vec::new(),
         };
         if !scenarios.is_empty() {
             let mut objects = scenarios.iter().flat_map(Scenario::objects);

@@ -67,7 +67,7 @@ fn chosen_scenarios(
         let message = "this needs the tap, which a `deployed` webhook is not behind";
         return Err(config.place.at("webhooks").problem(message).into());
     }
-    if scenarios.is_empty() && matches!(reading, Reading::WithAnyScenarios) {
+    if scenarios.is_empty() && matches!(reading, Reading::WithScenariosIfAny) {
         return Ok(Vec::new());
     }
     Ok(run::select(project, scenarios, selection)?)

@@ -54,7 +54,7 @@ async fn fuzz(global: &GlobalArgs, args: &Args) -> Result<Exit, Exit> {
         scenarios,
         reporter,
         out,
-    } = prepare(global, &args.findings, Reading::WithAnyScenarios).await?;
+    } = prepare(global, &args.findings, Reading::WithScenariosIfAny).await?;
     let mut rival = None;
     if let Some(path) = &args.against {
         let mut read = read_rival(path).await.map_err(|it| reporter.refuse(it))?;
