@@ -119,10 +119,14 @@ async fn of_creates_and_updates_that_want_one_address_exactly_one_wins() -> Resu
         let creates = creators.iter().map(|tenant| tenant.create(&new));
         let steps = try_join_all(moves.chain(creates).map(IntoFuture::into_future)).await?;
 
-        let losers = steps
+        let losers: Vec<_> = steps
             .iter()
-            .filter(|step| step.outcome() != Outcome::Allowed);
-        assert_eq!(losers.map(|loser| loser.assert_denied(HELD)).count(), 7);
+            .filter(|step| step.outcome() != Outcome::Allowed)
+            .collect();
+        assert_eq!(losers.len(), 7);
+        for loser in losers {
+            loser.assert_denied(HELD);
+        }
     }
     Ok(())
 }
