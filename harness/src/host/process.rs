@@ -187,10 +187,6 @@ impl Watch {
         }
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
     /// All that it has printed so far.
     pub fn log(&self) -> String {
         let bytes = fs::read(&self.log).inspect_err(|error| self.log_is_unreadable(error));

@@ -74,8 +74,8 @@ fn give_the_same_built_in_objects() {
     assert!(ordinary.contains_key("ClusterRole//view"));
     assert!(ordinary.contains_key("PriorityClass//system-node-critical"));
     assert_eq!(
-        Vec::from_iter(ordinary.keys()),
-        Vec::from_iter(seeded.keys())
+        ordinary.keys().collect::<Vec<_>>(),
+        seeded.keys().collect::<Vec<_>>()
     );
     assert_ne!(
         ordinary.remove(AUTHORITY).unwrap()["data"]["client-ca-file"],
