@@ -32,7 +32,8 @@ fn each_form_of_write_is_routed() {
         "recreate",
     ] {
         let order = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: do-{form}}}}}");
-        steps += &format!("  - {{create: {order}, expect: {{warnings: [done]}}}}\n");
+        let step = format!("  - {{create: {order}, expect: {{warnings: [done]}}}}\n");
+        steps += &step;
         steps += &denied_at(&format!("/{form}"));
     }
     project.scenario("a", &steps).run(&["test"]).exits(0);
