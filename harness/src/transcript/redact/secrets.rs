@@ -75,12 +75,17 @@ impl Secrets {
         if self.known.contains(text) {
             return;
         }
-        self.add(text, source, "");
-        for (index, line) in text.lines().enumerate() {
-            self.add(line.trim(), source, &format!(" line {}", index + 1));
-        }
+        self.add_with_lines(text, source, "");
         for (index, credential) in spellings::credentials(text).iter().enumerate() {
-            self.add(credential, source, &format!(" part {}", index + 1));
+            self.add_with_lines(credential, source, &format!(" part {}", index + 1));
+        }
+    }
+
+    /// A message may indent a text of several lines, or quote only one of them.
+    fn add_with_lines(&mut self, text: &str, source: &str, part: &str) {
+        self.add(text, source, part);
+        for (index, line) in text.lines().enumerate() {
+            self.add(line.trim(), source, &format!("{part} line {}", index + 1));
         }
     }
 

@@ -32,7 +32,8 @@ pub fn quotings(text: &str) -> Vec<String> {
         with_unicode_escapes(&json, |c| !c.is_ascii()),
         // Python's `repr` puts single quotes around a text.
         json.replace("\\\"", "\"").replace('\'', "\\'"),
-        // The API server quotes the JSON of a patched object that it cannot decode.
+        // A log quotes a body, and the API server a patched object that it cannot decode.
+        json_escaped(&json),
         json_escaped(&go),
         form_urlencoded::byte_serialize(text.as_bytes()).collect(),
         go,
