@@ -143,13 +143,14 @@ async fn play_request(
         Part::Given => give(session, step).await,
         Part::Steps => play_step(session, step).await,
     };
-    let (title, lines) = match played {
+    let (title, reason, lines) = match played {
         Ok((_, None)) if part == Part::Given => return Ok(None),
         Ok((record, None)) => {
             records.push(record);
             return Ok(None);
         }
         Ok((record, Some(unmet))) => {
+            let reason = breakage(&record).unwrap_or_else(|| unmet.clone());
             let mut lines = vec![unmet];
             lines.extend(session.diagnosis(&record));
             // The diagnosis of a broken call has the end of its server's log already.
@@ -158,9 +159,11 @@ async fn play_request(
             }
             let title = session.redactor.title(&record);
             records.push(record);
-            (title, lines)
+            (title, reason, lines)
         }
-        Err(StepError::Mistake(mistake)) => (serde_name(step.action.verb), vec![mistake]),
+        Err(StepError::Mistake(mistake)) => {
+            (serde_name(step.action.verb), mistake.clone(), vec![mistake])
+        }
         Err(StepError::Environment(error)) => return Err(error),
     };
     let origin = match &step.object_place {
@@ -169,8 +172,18 @@ async fn play_request(
     };
     Ok(Some(Miss {
         text: format!("({title}{origin}): {}", lines.join("\n")),
-        reason: lines[0].clone(),
+        reason,
     }))
+}
+
+/// Names the hook or policy that made a request fail. That is one cause, whatever the step
+/// expected and whichever object the API server's message names.
+fn breakage(record: &Record) -> Option<String> {
+    if record.outcome != Outcome::Failed {
+        return None;
+    }
+    let broken = record.objectors().find(|decision| decision.is_broken())?;
+    Some(format!("{} broke: {}", broken.by(), broken.breakage()?))
 }
 
 /// Takes one step.
