@@ -17,8 +17,7 @@ const HARMLESS: &str = "redacted";
 
 pub fn step(redactor: &Redactor, step: &mut Step) {
     let Step { action, expect, .. } = step;
-    // A reference does not always spell out its kind, so then every kind's masks apply.
-    let kind = action.object().map(|object| object.kind().to_owned());
+    let kind = kind_of(&action.subject);
     if let Subject::Object(object) = &mut action.subject {
         value(redactor, object, kind.as_deref());
     }
@@ -28,11 +27,11 @@ pub fn step(redactor: &Redactor, step: &mut Step) {
     match &mut action.patch {
         Some(Patch::Json(Value::Array(operations))) => {
             for each in operations {
-                operation(redactor, each);
+                operation(redactor, each, kind.as_deref());
             }
         }
         Some(Patch::Merge(patch) | Patch::Strategic(patch) | Patch::Json(patch)) => {
-            value(redactor, patch, None);
+            value(redactor, patch, kind.as_deref());
         }
         None => {}
     }
@@ -43,7 +42,19 @@ pub fn step(redactor: &Redactor, step: &mut Step) {
     }
 }
 
-pub fn value(redactor: &Redactor, object: &mut Value, kind: Option<&str>) {
+/// A reference does not always spell out its kind, and then every kind's masks apply. A ConfigMap
+/// has to be told, or its `data` would be taken for a Secret's.
+fn kind_of(subject: &Subject) -> Option<String> {
+    match subject {
+        Subject::Object(object) => Some(object.kind().to_owned()),
+        Subject::Named { kind, .. } if matches!(kind.as_str(), "configmap" | "configmaps") => {
+            Some("ConfigMap".to_owned())
+        }
+        _ => None,
+    }
+}
+
+fn value(redactor: &Redactor, object: &mut Value, kind: Option<&str>) {
     redactor.masks.hide(object, kind, &Value::Null);
     redactor.hide_texts(object, Naming::Plain);
     object::rewrite_texts(object, &|text, _| {
@@ -52,12 +63,12 @@ pub fn value(redactor: &Redactor, object: &mut Value, kind: Option<&str>) {
     });
 }
 
-fn operation(redactor: &Redactor, operation: &mut Value) {
+fn operation(redactor: &Redactor, operation: &mut Value, kind: Option<&str>) {
     if operation.get("value").is_none() {
         return;
     }
     let mut whole = as_merge_patch(operation);
-    value(redactor, &mut whole, None);
+    value(redactor, &mut whole, kind);
     // The path is gone if a mask hides a field above it.
     let disguised = whole.pointer(operation.text("/path")).cloned();
     operation["value"] = disguised.unwrap_or_else(|| HARMLESS.into());

@@ -1,6 +1,6 @@
 //! `determinism`: the same request should always end in the same way.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -37,6 +37,13 @@ const RACE: Explanation = Explanation {
                   when a workload is scaled up.",
     fix: "Share no object, patch or buffer between requests, or guard it with a lock.",
 };
+const SLOW: Explanation = Explanation {
+    consequence: "It does not answer in time when several requests come at once, as when a \
+                  workload is scaled up. A busy test machine can cause this too.",
+    fix: "Handle requests side by side, and hold no lock during a lookup.",
+};
+/// A little under the least `timeoutSeconds`, whose clock starts before the tap's.
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(900);
 
 pub struct Determinism;
 
@@ -124,7 +131,16 @@ async fn at_once(
     let action = sample.creating(object.clone());
     let twin = sample.creating(merged(object, &json!({"metadata": {"name": "audit-twin"}})));
     let requests: Vec<_> = [&action, &twin].into_iter().cycle().take(AT_ONCE).collect();
-    let records = trial.probe.dry_runs_at_once(&requests).await?;
+    let mut records = trial.probe.dry_runs_at_once(&requests).await?;
+    // A call that runs out of time may be a deadlock, but a busy machine gives the same.
+    for record in &mut records {
+        if let Some(hook) = record.as_ref().and_then(late_hook) {
+            let title = trial.title();
+            let evidence = format!("When {AT_ONCE} like {title} are sent at once, one times out.");
+            trial.report(Sighting::new(hook, evidence).advice().explained_by(SLOW));
+            *record = None;
+        }
+    }
     let answers: Vec<_> = (records.iter().step_by(2).flatten())
         .map(|record| Answer::of(trial.probe, record))
         .collect();
@@ -148,6 +164,13 @@ async fn at_once(
     let evidence = format!("When {AT_ONCE} like {title} are sent at once, {what}. In turn, never.");
     trial.report(Sighting::new(culprit, evidence).explained_by(RACE));
     Ok(())
+}
+
+/// The hook that the API server gave up waiting for.
+fn late_hook(record: &Record) -> Option<&str> {
+    let mut calls = record.calls();
+    let late = calls.find(|call| call.is_broken() && call.duration >= SHORTEST_TIMEOUT)?;
+    Some(&late.hook)
 }
 
 fn report_in_turn(trial: &mut Trial, action: &Action, first: &Answer, difference: Difference) {
