@@ -18,8 +18,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use self::{audit::*, coverage::*, profile::*, webhook::*};
-pub(crate) use self::{mask::Mask, version::Version};
+pub(crate) use self::{
+    audit::{Audit, Waiver},
+    coverage::{CoverageConfig, CoverageWaiver},
+    mask::Mask,
+    profile::Profile,
+    version::Version,
+    webhook::{WebhookConfig, placeholder},
+};
 use super::source::{self, Document, OneOrMany, Place, Problem, Problems, Text, TextOr};
 
 /// The name by which the config is found when no path is given.

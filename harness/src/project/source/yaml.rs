@@ -159,6 +159,7 @@ fn syntax_problem(section: &Arc<Section>, error: &Error) -> Problem {
 fn describe(error: &Error) -> String {
     use BudgetBreach::{Depth, RecordedAnchorBytes, RecordedAnchorEvents};
     match error {
+        Error::AliasError { error, .. } => describe(error),
         Error::Budget {
             breach: Depth { .. },
             ..
