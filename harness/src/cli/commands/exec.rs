@@ -30,8 +30,8 @@ use crate::{
 /// Runs a command against the cluster, with KUBECONFIG set and kubectl on PATH
 #[derive(clap::Args)]
 pub struct Args {
-    /// Gives an empty cluster, as when there is no admitkit.yaml
-    #[arg(long, conflicts_with = "config")]
+    /// Reads no config and gives an empty cluster, as when there is no admitkit.yaml
+    #[arg(long)]
     bare: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
