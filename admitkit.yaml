@@ -17,8 +17,16 @@ webhooks:
 audit:
   waive:
     - check: create-update
-      reason: >-
-        The originals check these rules on create only, and their controllers rely on that;
-        docs/rules.md lists each.
+      hook: vloadbalancer.kb.io
+      reason: The original checks a LoadBalancer's owners and template on create only.
+    - check: create-update
+      hook: vgcpmanagedcluster.kb.io
+      reason: The original asks for a subnet in the cluster's region on create only.
+    - check: create-update
+      hook: vsubnet.kb.io
+      reason: The original checks the consumer's apiVersion on create only.
+    - check: create-update
+      hook: vkuberlogicservice.kuberlogic.com
+      reason: The original holds resources to their minimums on create only.
 mask:
   - {kind: LoadBalancer, path: /spec/tunnel-key}

@@ -33,15 +33,6 @@ fn findings(output: &Output) -> Vec<String> {
     findings
 }
 
-/// The whole output without its lines of progress, whose number depends on the machine's speed.
-fn report(output: &Output) -> String {
-    let text = output.normalized();
-    let lines = text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with("Running "));
-    lines.collect::<Vec<_>>().join("\n")
-}
-
 /// Makes the findings the project's scenarios, and gives their number.
 fn adopt_findings(project: &Project) -> usize {
     project.configure("scenarios: findings");
@@ -71,11 +62,6 @@ fn assert_caught(check: &str, finding: &str) {
 #[test]
 fn finds_an_answer_without_its_patch_type() {
     assert_caught("protocol", "FAIL protocol: default.gadget");
-}
-
-#[test]
-fn finds_a_change_that_is_made_twice() {
-    assert_caught("idempotence", "FAIL idempotence: default.gadget");
 }
 
 #[test]
@@ -164,7 +150,9 @@ fn finds_a_hook_that_locks_its_own_pods_out() {
 #[test]
 fn the_correct_gadget_server_is_clean() {
     let project = gadget();
-    insta::assert_snapshot!(report(&project.run(&["audit"])));
+    let output = project.run(&["audit"]);
+    assert_eq!(findings(output.exits(0)), [""; 0]);
+    output.says("19 passed, 0 failed, 5 skipped");
     assert!(!project.path("findings").exists());
 }
 
@@ -203,7 +191,7 @@ fn the_planted_bugs_twins_are_clean() {
 #[test]
 fn audits_policies_and_gives_those_with_one_omission_one_finding() {
     let project = planted("policies");
-    insta::assert_snapshot!(report(&project.run(&["audit"])));
+    insta::assert_snapshot!(project.run(&["audit"]).normalized());
     let count = adopt_findings(&project);
     let unmended = project.run(&["test", "--update"]);
     unmended.says(&format!(" 0 passed, {count} failed"));

@@ -19,6 +19,7 @@ static VARYING_PARTS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"\b(127\.0\.0\.1|localhost):\d+", "$1:{port}"),
         // Only a busy machine prints these.
         (r"(?m)^Still waiting for .*\n", ""),
+        (r"(?m)^ +Running .*\n", ""),
         // Each platform has its own patch release of a version.
         (r"\b(Kubernetes 1\.\d+)\.\d+", "$1"),
     ];

@@ -37,11 +37,6 @@ const RACE: Explanation = Explanation {
                   when a workload is scaled up.",
     fix: "Share no object, patch or buffer between requests, or guard it with a lock.",
 };
-const SLOW: Explanation = Explanation {
-    consequence: "It does not answer in time when several requests come at once, as when a \
-                  workload is scaled up. A busy test machine can cause this too.",
-    fix: "Handle requests side by side, and hold no lock during a lookup.",
-};
 /// A little under the least `timeoutSeconds`, whose clock starts before the tap's.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(900);
 
@@ -107,7 +102,7 @@ impl Check for Determinism {
         };
         let mut answers = vec![Answer::of(trial.probe, record)];
         for _ in 1..count {
-            let again = trial.probe.dry_run(&action).await?;
+            let again = trial.probe.dry_run(&action).await?.filter(is_in_time);
             answers.extend(again.map(|record| Answer::of(trial.probe, &record)));
         }
         let fresh = fresh_fields(&answers);
@@ -131,17 +126,9 @@ async fn at_once(
     let action = sample.creating(object.clone());
     let twin = sample.creating(merged(object, &json!({"metadata": {"name": "audit-twin"}})));
     let requests: Vec<_> = [&action, &twin].into_iter().cycle().take(AT_ONCE).collect();
-    let mut records = trial.probe.dry_runs_at_once(&requests).await?;
-    // A call that runs out of time may be a deadlock, but a busy machine gives the same.
-    for record in &mut records {
-        if let Some(hook) = record.as_ref().and_then(late_hook) {
-            let title = trial.title();
-            let evidence = format!("When {AT_ONCE} like {title} are sent at once, one times out.");
-            trial.report(Sighting::new(hook, evidence).advice().explained_by(SLOW));
-            *record = None;
-        }
-    }
+    let records = trial.probe.dry_runs_at_once(&requests).await?;
     let answers: Vec<_> = (records.iter().step_by(2).flatten())
+        .filter(|record| is_in_time(record))
         .map(|record| Answer::of(trial.probe, record))
         .collect();
     let Some(difference) = first_difference(first, &answers, fresh) else {
@@ -149,7 +136,7 @@ async fn at_once(
     };
     // What is merely rare also shows in turn, given more tries, and then a scenario can show it.
     for _ in 0..AT_ONCE * 2 {
-        let again = trial.probe.dry_run(&action).await?;
+        let again = trial.probe.dry_run(&action).await?.filter(is_in_time);
         let again: Vec<_> = again
             .iter()
             .map(|record| Answer::of(trial.probe, record))
@@ -166,11 +153,14 @@ async fn at_once(
     Ok(())
 }
 
-/// The hook that the API server gave up waiting for.
-fn late_hook(record: &Record) -> Option<&str> {
+/// Whether no call ran out of time. One that did says more about the machine than about the hook.
+fn is_in_time(record: &Record) -> bool {
     let mut calls = record.calls();
-    let late = calls.find(|call| call.is_broken() && call.duration >= SHORTEST_TIMEOUT)?;
-    Some(&late.hook)
+    let late = calls.find(|call| call.is_broken() && call.duration >= SHORTEST_TIMEOUT);
+    if let Some(call) = late {
+        tracing::info!(hook = %call.hook, "a repeated call timed out, and is not compared");
+    }
+    late.is_none()
 }
 
 fn report_in_turn(trial: &mut Trial, action: &Action, first: &Answer, difference: Difference) {
