@@ -94,7 +94,10 @@ on_k3s '{}' sh -ec 'kubectl create deployment a --image a; kubectl create namesp
   kubectl wait --for create --namespace later serviceaccount/default; [ -z "$(kubectl get replicasets --output name)" ]'
 exits 3 "unknown flag: --nonsense" on_k3s 'apiServerArgs: [--nonsense]' true
 # The container's loopback is its own, so the tap is out of reach there.
-exits 3 "127.0.0.1" on_k3s "{tapAddress: 127.0.0.1, manifests: '$PWD/harness/examples/injector/deploy', webhooks: [{url: 'http://127.0.0.1:1'}]}" true
+injector=$PWD/harness/examples/injector
+exits 3 "tapAddress" on_k3s "tapAddress: 127.0.0.1
+manifests: '$injector/deploy'
+webhooks: [{command: [sh, -c, 'sleep 600', '{port}']}]" true
 
 step "The engine of a Docker context"
 export DOCKER_CONFIG=$work/docker

@@ -136,6 +136,11 @@ impl Cluster {
         })
     }
 
+    /// Whether its loopback is surely ours, so that its route to the tap needs no probe.
+    pub fn shares_loopback(&self) -> bool {
+        self.plane.is_in_this_machines_network()
+    }
+
     /// Whether a whole controller-manager runs, which aggregates roles among other things.
     pub fn is_complete(&self) -> bool {
         self.plane.has_controller_manager()

@@ -61,7 +61,9 @@ impl Entrance<'_> {
 
     async fn by_url(&self) -> Result<Router, Error> {
         let routes = &self.cluster.routes;
-        if let ([route], true) = (&routes[..], self.cluster.is_ours) {
+        if let [route] = &routes[..]
+            && self.cluster.shares_loopback()
+        {
             return self.listen(route).map_err(Error::Listen);
         }
         let mut candidates = Vec::new();
