@@ -120,6 +120,9 @@ impl<'a> ApiServer<'a> {
             let users = env::var("GODEBUG").unwrap_or_default();
             command.env("GODEBUG", format!("{GO_SHORT_CUTS},{users}"));
         }
+        // It calls the tap by a Service's name, and Go spares only loopback's names a proxy.
+        let spared = env::var("NO_PROXY").or_else(|_| env::var("no_proxy"));
+        command.env("NO_PROXY", format!(".svc,{}", spared.unwrap_or_default()));
         let log = self.folder.join(LOG);
         Child::spawn("kube-apiserver", &mut command, &log)
     }
