@@ -68,8 +68,8 @@ fn nobody_else_can_use_the_cluster_or_the_tap() {
     let script = r#"
         ls -ld "$(dirname "$KUBECONFIG")" "$KUBECONFIG"
         server=$(kubectl config view -o 'jsonpath={..server}')
-        url=$(kubectl get mutatingwebhookconfiguration gadgets -o 'jsonpath={..url}')
-        tap=$(echo "$url" | cut -d/ -f1-3)
+        port=$(kubectl get mutatingwebhookconfiguration gadgets -o 'jsonpath={..service.port}')
+        tap=https://127.0.0.1:$port
         ask() {
             kubectl --kubeconfig=/dev/null --insecure-skip-tls-verify --token=guess \
                 --server="$1" get --raw "$2"

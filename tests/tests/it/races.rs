@@ -22,15 +22,29 @@ const CREATOR: &str = "system:serviceaccount:default:creator";
 async fn tenants(environment: &Environment, count: u32, pool: &str) -> Result<Vec<Namespace>> {
     let mut tenants = Vec::new();
     for _ in 0..count {
-        tenants.push(tenant(environment, pool).await?);
+        let namespace = tenant(environment, pool).await?;
+        namespace.create(&creators_rights()).await?.assert_allowed();
+        tenants.push(namespace);
     }
     Ok(tenants)
+}
+
+/// Without rights of its own, the creator would be granted one anew for each of its requests.
+fn creators_rights() -> Value {
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleBinding",
+        "metadata": {"name": "creator"},
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": "creator"}],
+    })
 }
 
 async fn create(namespace: &Namespace, number: u32) -> Result<Step> {
     namespace
         .create(&balancer(&format!("lb-{number}"), &json!({})))
         .as_user(CREATOR, &[])
+        .rbac()
         .await
 }
 
