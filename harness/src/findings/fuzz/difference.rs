@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{
     failure::{Failure, Symptom},
-    view::{Aspect, View, excerpts, first_unlike_words},
+    view::{Aspect, View, excerpts, first_unlike_words, sorted_words},
 };
 use crate::{
     environment::Error,
@@ -166,8 +166,8 @@ impl Pair<'_> {
         let (ours, theirs) = (self.ours.text(aspect), self.theirs.text(aspect));
         let (name, cause) = match aspect {
             Aspect::Verdict => {
-                let cause = format!("{} / {}", cause_of(&ours), cause_of(&theirs));
-                ("different-verdict", cause)
+                let sides = [ours, theirs].map(|text| sorted_words(&cause_of(&text)).join(" "));
+                ("different-verdict", sides.join(" / "))
             }
             Aspect::Message => ("different-message", first_unlike_words(&ours, &theirs)),
             Aspect::Field(pointer) => ("different-object", generalised(pointer)),

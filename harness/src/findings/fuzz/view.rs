@@ -91,13 +91,7 @@ impl View {
         match aspect {
             Aspect::Verdict => Some(self.outcome.to_string().into()),
             Aspect::Field(pointer) => self.object.pointer(pointer).cloned(),
-            // Go lists errors in the order of a map, so the order of the words is left out.
-            Aspect::Message => {
-                let said = self.said();
-                let mut words: Vec<_> = said.split([' ', '\n', ',', ';', '[', ']']).collect();
-                words.sort_unstable();
-                Some(json!(words))
-            }
+            Aspect::Message => Some(json!(sorted_words(&self.said()))),
         }
     }
 
@@ -141,19 +135,28 @@ pub(super) fn excerpts(one: &str, other: &str) -> [String; 2] {
     })
 }
 
-/// The first words in which two messages differ, once their values are taken out.
+/// Go lists errors in the order of a map, so messages are compared without their words' order.
+pub(super) fn sorted_words(text: &str) -> Vec<&str> {
+    let words = text.split([' ', '\n', ',', ';', '[', ']']);
+    let mut words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    words.sort_unstable();
+    words
+}
+
+/// The first word that each message has and the other lacks, once their values are taken out.
 ///
 /// A message often lists several errors. The same slip in one of them is then still one cause.
 pub(super) fn first_unlike_words(one: &str, other: &str) -> String {
     let (one, other) = (cause_of(one), cause_of(other));
-    let mut others = other.split(' ');
-    for word in one.split(' ') {
-        let counterpart = others.next().unwrap_or_default();
-        if word != counterpart {
-            return format!("{word} / {counterpart}");
+    let mut only_in_other = sorted_words(&other);
+    let mut only_in_one = Vec::new();
+    for word in sorted_words(&one) {
+        match only_in_other.binary_search(&word) {
+            Ok(index) => _ = only_in_other.remove(index),
+            Err(_) => only_in_one.push(word),
         }
     }
-    others.next().unwrap_or_default().to_owned()
+    format!("{:?} / {:?}", only_in_one.first(), only_in_other.first())
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ def stamp(request):
         "coin": random.choice(["heads", "tails"]),
         "derived": hashlib.sha1(request["namespace"].encode()).hexdigest(),
     }
-    if "object" in BUGS and "note" in request["object"]["spec"]:
+    if "object" in BUGS and "note" in request["object"].get("spec", {}):
         added["noted"] = "yes"
     patch = [{"op": "add", "path": "/metadata/annotations", "value": {**added, **annotations}}]
     return {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
