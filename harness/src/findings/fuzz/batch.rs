@@ -1,6 +1,6 @@
 //! The cases that share one namespace, and the objects that they start from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use fastrand::Rng;
 use futures::{StreamExt, future::try_join_all, stream::FuturesOrdered};
@@ -158,13 +158,17 @@ impl Batch<'_> {
         // Answers are taken in the order of their requests, and each lets one more go. So the
         // planner knows the same before each case however fast they come, and a seed repeats a run.
         let mut in_flight = FuturesOrdered::new();
+        let mut arrived = VecDeque::new();
         loop {
-            while unsent > 0 && in_flight.len() < CONCURRENT_CASES {
+            while unsent > 0 && in_flight.len() + arrived.len() < CONCURRENT_CASES {
                 let plan = planner.plan(stored);
                 in_flight.push_back(async move { (bench.ask(&plan.action, known).await, plan) });
                 unsent -= 1;
             }
-            let Some((answer, plan)) = in_flight.next().await else {
+            if arrived.is_empty() {
+                arrived.extend(in_flight.next().await);
+            }
+            let Some((answer, plan)) = arrived.pop_front() else {
                 return Ok(tried);
             };
             let Some(answer) = answer? else {
@@ -176,6 +180,10 @@ impl Batch<'_> {
                 tried.insert(plan.made);
             }
             if answer.record.outcome == Outcome::Failed {
+                // A case that is under way may hold a lock that the restart needs.
+                while let Some(other) = in_flight.next().await {
+                    arrived.push_back(other);
+                }
                 projects.revive().await?;
             }
             for failure in answer.failures {
