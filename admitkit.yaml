@@ -17,9 +17,6 @@ webhooks:
 audit:
   waive:
     - check: create-update
-      hook: vloadbalancer.kb.io
-      reason: The original checks a LoadBalancer's owners and template on create only.
-    - check: create-update
       hook: vgcpmanagedcluster.kb.io
       reason: The original asks for a subnet in the cluster's region on create only.
     - check: create-update
