@@ -92,6 +92,10 @@ fn each_planted_bug_leaves_a_scenario_that_passes_once_it_is_fixed() {
         );
     let earlier = r#"object.metadata.?annotations.?seen.orValue("") + "#;
     project.edit("deploy/tally.yaml", earlier, "");
+    // The broken rule has kept its case from the hook, which may rightly refuse that size.
+    project
+        .edit("hooks.py", "size > 1000", "False")
+        .edit("hooks.py", "size < 0", "False");
     let output = project.run(&["test", "--update"]);
     output.exits(0).says("7 passed, 0 failed");
 }
