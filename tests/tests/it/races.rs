@@ -19,6 +19,9 @@ const TENANTS: u32 = 40;
 /// This is in the priority level that the webhook's account would have without its FlowSchema.
 const CREATOR: &str = "system:serviceaccount:default:creator";
 
+/// Each fill takes all of a small machine, and the hooks have only ten seconds for each create.
+static MACHINE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 async fn tenants(environment: &Environment, count: u32, pool: &str) -> Result<Vec<Namespace>> {
     let mut tenants = Vec::new();
     for _ in 0..count {
@@ -62,6 +65,7 @@ async fn fill_exactly(
     size: u32,
     create_one: impl AsyncFn(&Namespace, u32) -> Result<Step>,
 ) -> Result<()> {
+    let _alone = MACHINE.lock().await;
     let pool: Vec<_> = (0..size)
         .map(|index| Ipv4Addr::from(0x0a00_0000 + index))
         .collect();
