@@ -8,7 +8,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use super::plan::Plan;
-use crate::k8s::{crd::Crd, object::Fields, view};
+use crate::k8s::{crd::Crd, object::Fields, rule::lists, view};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Storage {
@@ -43,10 +43,6 @@ fn may_grant_watch(object: &Value, crd: &Crd) -> bool {
             && lists(&rule.api_groups.unwrap_or_default(), &crd.group)
             && lists(&rule.resources.unwrap_or_default(), &crd.names.plural)
     })
-}
-
-fn lists(list: &[String], value: &str) -> bool {
-    list.iter().any(|item| item == "*" || item == value)
 }
 
 #[cfg(test)]

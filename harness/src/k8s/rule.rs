@@ -126,7 +126,8 @@ impl Rule {
     }
 }
 
-fn lists(list: &[String], value: &str) -> bool {
+/// Whether a list of a hook's or a role's rule has the value, or `*`.
+pub fn lists(list: &[String], value: &str) -> bool {
     list.iter().any(|item| item == ANY || item == value)
 }
 
