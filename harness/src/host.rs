@@ -2,6 +2,7 @@
 
 pub(crate) mod binaries;
 pub(crate) mod causes;
+pub(crate) mod listen;
 pub(crate) mod logging;
 pub(crate) mod manifest_command;
 pub(crate) mod pki;

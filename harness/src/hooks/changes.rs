@@ -7,8 +7,10 @@ use http::header;
 use kube::api::WatchEvent;
 use serde_json::Value;
 
-use super::tap::BoxError;
-use crate::{host::runtime::Task, k8s::object::Fields};
+use crate::{
+    host::{listen::BoxError, runtime::Task},
+    k8s::object::Fields,
+};
 
 /// Only names are needed, and the API server then sends nothing else.
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";

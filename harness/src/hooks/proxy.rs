@@ -18,10 +18,11 @@ use kube::client::Body;
 use serde_json::{Value, json};
 
 use self::routed_write::Target;
-use super::tap::{BoxError, Served, end_to_end, serve};
+use super::tap::end_to_end;
 use crate::{
     cluster::client::{Api, JSON},
     host::{
+        listen::{BoxError, Served, serve},
         pki::Authority,
         runtime::{fingerprint, lock},
     },

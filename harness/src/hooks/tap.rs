@@ -5,7 +5,6 @@ mod answer;
 mod echo;
 mod endpoint;
 mod judge;
-mod listen;
 mod patch;
 mod recording;
 mod trust;
@@ -28,7 +27,6 @@ use serde_json::Value;
 use self::{answer::Answer, recording::Tapes, upstream::Outgoing};
 pub(crate) use self::{
     endpoint::Endpoint,
-    listen::{BoxError, Served, serve, serve_plain},
     recording::{Recording, Sighting},
     trust::{Trust, presented_chain},
     upstream::{Upstream, end_to_end},
@@ -37,6 +35,7 @@ use super::destination::Destination;
 use crate::{
     cluster::{self, client::BYPASS},
     host::{
+        listen::{BoxError, Served, serve},
         pki::Authority,
         runtime::{lock, random_word},
     },

@@ -19,9 +19,8 @@ use super::{Environment, settings::Settings};
 use crate::{
     Backend, Result,
     environment::{self, Serve, StartOptions},
-    hooks::tap,
     host::{
-        logging, manifest_command,
+        listen, logging, manifest_command,
         runtime::{self, lock},
     },
     project::{
@@ -199,7 +198,7 @@ impl Builder {
         self.service = Some(Service {
             identity: identity_of(&service),
             webhook: self.webhook,
-            serve: Box::new(|client| tap::serve_plain(service(client))),
+            serve: Box::new(|client| listen::serve_plain(service(client))),
         });
         self
     }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{Relay, json_response, refusal};
 use crate::{
     cluster::client::{self, JSON, Reply},
-    hooks::tap::BoxError,
+    host::listen::BoxError,
     k8s::{object::Fields, resource::encode},
 };
 

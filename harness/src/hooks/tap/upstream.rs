@@ -17,11 +17,11 @@ use reqwest::{Client, Url};
 use rustls::pki_types::CertificateDer;
 use serde_json::Value;
 
-use super::{answer::Answer, listen::BoxError, trust::Trust};
+use super::{answer::Answer, trust::Trust};
 use crate::{
     cluster::client::JSON,
     hooks::destination::Destination,
-    host::{causes::causes, runtime::lock},
+    host::{causes::causes, listen::BoxError, runtime::lock},
 };
 
 /// This is under the 5 s after which Node and others close an idle connection, so that none is

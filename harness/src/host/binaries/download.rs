@@ -196,7 +196,7 @@ mod tests {
             archive
         });
         let router = axum::Router::new().route(&format!("/{FILE}"), serve);
-        let (url, task) = crate::hooks::tap::serve_plain(router).unwrap();
+        let (url, task) = crate::host::listen::serve_plain(router).unwrap();
         (package, url, downloads, task)
     }
 

@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::host::runtime::{RUNTIME, Task};
+use super::runtime::{RUNTIME, Task};
 
 pub type BoxError = Box<dyn Error + Send + Sync>;
 
