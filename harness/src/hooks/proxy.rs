@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use kube::client::Body;
@@ -56,8 +56,8 @@ struct Relay {
     /// This client has no credentials, so each request has only the rights that it brings.
     anonymous: kube::Client,
     admin: Api,
-    /// The digest of the only `Authorization` header that is passed on.
-    credentials: String,
+    /// The digest of the only token that is passed on.
+    token_digest: String,
     registrar: Box<dyn Registrar>,
     last_write: Mutex<Instant>,
 }
@@ -74,7 +74,7 @@ impl Proxy {
         let relay = Arc::new(Relay {
             anonymous,
             admin,
-            credentials: fingerprint(format!("Bearer {token}")),
+            token_digest: fingerprint(token),
             registrar,
             last_write: Mutex::new(Instant::now()),
         });
@@ -104,8 +104,7 @@ impl Relay {
     ) -> Result<Response<Body>, BoxError> {
         let (mut head, body) = request.into_parts();
         // On a cluster behind a VPN, an open relay would let this machine's other users in.
-        let credentials = head.headers.get(header::AUTHORIZATION);
-        if credentials.is_none_or(|sent| fingerprint(sent) != self.credentials) {
+        if bearer_token(&head.headers).is_none_or(|sent| fingerprint(sent) != self.token_digest) {
             let message = "admitkit passes on only the requests that have the webhook's own token";
             return Ok(refusal(StatusCode::UNAUTHORIZED, message));
         }
@@ -139,6 +138,14 @@ impl Relay {
         }
         Ok(response)
     }
+}
+
+/// Reads the token as the API server does. Python's client writes `bearer` in lower case.
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let credentials = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let mut words = credentials.trim().split(' ');
+    let (scheme, token) = (words.next()?, words.next()?);
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
 }
 
 fn json_response(status: StatusCode, body: &Value) -> Response<Body> {

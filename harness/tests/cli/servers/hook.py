@@ -21,7 +21,8 @@ def setting(name):
 
 def api(method, path, body=None, media="application/json", token=None):
     """Gives the status and the body of the API server's answer."""
-    headers = {"Authorization": "Bearer " + (token or setting("token")), "Content-Type": media}
+    # The official Python client, too, writes the scheme in lower case.
+    headers = {"Authorization": "bearer " + (token or setting("token")), "Content-Type": media}
     data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
     request = urllib.request.Request(setting("server") + path, data, headers, method=method)
     authority = base64.b64decode(setting("certificate-authority-data")).decode()
