@@ -140,7 +140,7 @@ impl Recipe<'_> {
         let (prefix, shortfall) = match self.sandbox(&pod.mounts).await? {
             Ok(sandbox) => {
                 self.add_cluster_variables(pod, &mut variables);
-                (sandbox.prefix(self.root), None)
+                (sandbox.prefix(), None)
             }
             Err(reason) => {
                 for text in arguments.iter_mut().chain(variables.values_mut()) {
@@ -173,7 +173,7 @@ impl Recipe<'_> {
             .filter(|m| m.target != Path::new("/tmp"))
             .cloned()
             .collect();
-        let sandbox = Sandbox::build(root, &mounts)?;
+        let sandbox = Sandbox::build(root, self.root, &mounts)?;
         Ok(sandbox.check().await.map(|()| sandbox))
     }
 

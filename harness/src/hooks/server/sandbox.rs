@@ -2,7 +2,8 @@
 //!
 //! The process gets a root folder of its own, in a mount namespace of its own. The real root is
 //! mounted in there once. Folders that lead to a volume are made anew, and all else is a link into
-//! the real root. Outside the namespace, the new root holds only links and empty folders.
+//! the real root, but for the way to the working folder, which is mounted so that it keeps its path.
+//! Outside the namespace, the new root holds only links and empty folders.
 
 use std::{
     ffi::OsString,
@@ -26,16 +27,26 @@ exec unshare --root "$root" --wd "$folder" "$@""#;
 /// A root folder that a command can be run in.
 pub struct Sandbox {
     root: PathBuf,
+    working_folder: PathBuf,
     /// Each source, with its place in the new root.
     binds: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Sandbox {
     /// Prepares `root`, which must not exist. The mounts are sorted by their targets.
-    pub fn build(root: PathBuf, mounts: &[Mount]) -> io::Result<Self> {
+    pub fn build(root: PathBuf, working_folder: &Path, mounts: &[Mount]) -> io::Result<Self> {
+        let working_folder = working_folder.canonicalize()?;
         fs::create_dir_all(root.join(HOST))?;
         link_entries(&root, Path::new("/"), mounts)?;
         let mut binds = vec![("/".into(), root.join(HOST))];
+        // Behind a link, the server would find itself below /.host, and print such paths in its
+        // stack traces and its coverage.
+        if let Some(linked) = first_link(&root, &working_folder) {
+            let target = within(&root, linked);
+            fs::remove_file(&target)?;
+            fs::create_dir(&target)?;
+            binds.push((linked.to_owned(), target));
+        }
         for (index, mount) in mounts.iter().enumerate() {
             let target = within(&root, &mount.target);
             // The target of a mount within another must exist in that one's source.
@@ -49,18 +60,22 @@ impl Sandbox {
             create_mount_point(outer.as_ref().unwrap_or(&target), &mount.source)?;
             binds.push((mount.source.clone(), target));
         }
-        Ok(Self { root, binds })
+        Ok(Self {
+            root,
+            working_folder,
+            binds,
+        })
     }
 
-    /// The words that run a command in it, from `folder`. They come before the command's own.
-    pub fn prefix(&self, folder: &Path) -> Vec<OsString> {
+    /// The words that run a command in it. They come before the command's own.
+    pub fn prefix(&self) -> Vec<OsString> {
         let mut words: Vec<OsString> = vec!["unshare".into(), "--mount".into()];
         // Root needs no user namespace, and would lose its access to other users' files in one.
         if !rustix::process::geteuid().is_root() {
             words.push("--map-root-user".into());
         }
         words.extend(["sh", "-c", ENTER, "sh"].map(OsString::from));
-        words.extend([self.root.clone().into(), folder.into()]);
+        words.extend([self.root.clone().into(), self.working_folder.clone().into()]);
         for (source, target) in &self.binds {
             words.extend([source.into(), target.into()]);
         }
@@ -70,7 +85,7 @@ impl Sandbox {
 
     /// Tries it out. An error says why this machine does not allow it.
     pub async fn check(&self) -> Result<(), String> {
-        let words = self.prefix(Path::new("/"));
+        let words = self.prefix();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).arg("true").stdin(Stdio::null());
         match command.kill_on_drop(true).output().await {
@@ -83,6 +98,12 @@ impl Sandbox {
 
 fn within(root: &Path, absolute: &Path) -> PathBuf {
     root.join(absolute.strip_prefix("/").unwrap_or(absolute))
+}
+
+/// The outermost of the folders on the way to `folder` that is a link in the new root.
+fn first_link<'a>(root: &Path, folder: &'a Path) -> Option<&'a Path> {
+    let way = folder.ancestors();
+    way.filter(|step| within(root, step).is_symlink()).last()
 }
 
 /// Links each entry of a real folder into the new root, but for those on the way to a mount.
@@ -171,7 +192,8 @@ mod tests {
         let folder = folder.path().canonicalize().unwrap();
         let (real, root) = (folder.join("real"), folder.join("root"));
         fs::create_dir_all(real.join("sibling")).unwrap();
-        Sandbox::build(root.clone(), &[mount(&folder, real.join("new/volume"))]).unwrap();
+        let mounts = [mount(&folder, real.join("new/volume"))];
+        Sandbox::build(root.clone(), &real, &mounts).unwrap();
         assert!(!real.join("new").exists());
         assert!(within(&root, &real).join("new/volume").is_dir());
         assert!(within(&root, &real).join("sibling").is_symlink());

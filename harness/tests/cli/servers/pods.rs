@@ -39,6 +39,7 @@ assert Path("/etc/hook/settings/mode").read_text() == "strict"
 assert Path("/etc/hook/who/labels").read_text() == 'app="hook"'
 assert Path("/etc/hook/tls.key").read_text() == Path(sys.argv[2], "tls.key").read_text()
 assert Path("/etc/passwd").exists()
+assert os.getcwd().startswith("/tmp/"), os.getcwd()
 Path("/scratch/file").write_text("writable")
 def decide(_, request):
     while Path("/etc/hook/settings/mode").read_text() != "changed":
