@@ -163,12 +163,12 @@ fn describe_start(environment: &Environment, work: &impl Work) -> Start {
     let mut skipped_manifests = lock(&environment.left_out).clone();
     // Nothing at all is installed for a deployed webhook, which would make a list of everything.
     if !config.is_deployed() {
-        skipped_manifests.extend(
-            manifests
-                .skipped
-                .iter()
-                .map(|document| document.value.title()),
-        );
+        for manifest in manifests.skipped.iter().map(|document| &document.value) {
+            let mut workloads = config.webhooks.iter().flat_map(|entry| &entry.workload);
+            if !workloads.any(|workload| workload.stands_for(manifest)) {
+                skipped_manifests.push(manifest.title());
+            }
+        }
     }
     skipped_manifests.sort();
     let (noun, cases) = work.cases();

@@ -1,5 +1,6 @@
 //! The workload that an entry's `from` names, and what its Pod would give the server.
 
+pub(crate) mod command;
 mod services;
 
 use k8s_openapi::{
@@ -109,6 +110,12 @@ impl Workload {
             self.namespace,
             name.map_or("default", String::as_str)
         )
+    }
+
+    /// Whether a manifest is this workload, or a Service in front of it.
+    pub fn stands_for(&self, manifest: &Value) -> bool {
+        let name = format!("{}/{}", namespace_of(manifest), manifest.name());
+        *manifest == self.object || (manifest.kind() == "Service" && self.services.contains(&name))
     }
 
     /// The number of a port that a probe or a Service names.

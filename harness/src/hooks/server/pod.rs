@@ -25,7 +25,10 @@ use crate::{
     cluster::client::Request,
     host::runtime::Task,
     k8s::resource::encode,
-    project::{config::WebhookConfig, workload::Workload},
+    project::{
+        config::WebhookConfig,
+        workload::{Workload, command},
+    },
 };
 
 /// Where in-cluster clients look for their credentials.
@@ -64,11 +67,12 @@ impl Pod {
         let (namespace, name) = (encode(&workload.namespace), workload.pod_name(replica));
         let path = format!("/api/v1/namespaces/{namespace}/pods/{}", encode(&name));
         let stored: Value = grant.api.call(Request::get(path)).await?;
-        let sources = Arc::new(Sources::new(
-            grant.clone(),
-            stored,
-            workload.container.clone(),
-        ));
+        let sources = Arc::new(Sources {
+            grant: grant.clone(),
+            pod: stored,
+            container: workload.container.clone(),
+            certificate: certificate.clone(),
+        });
 
         let mut mounts = BTreeMap::new();
         if has_account_files(entry, workload) {
@@ -78,7 +82,7 @@ impl Pod {
         let mut updaters = Vec::new();
         let mut filled = Vec::new();
         for volume in &workload.volumes {
-            let volume = volumes::Volume::new(volume, folder, &sources, certificate);
+            let volume = volumes::Volume::new(volume, folder, &sources);
             volume.write().await?;
             if !volume.is_scratch() {
                 filled.push(volume.name.clone());
@@ -122,15 +126,9 @@ impl Pod {
     /// the flags in the container's still count.
     pub fn arguments(&self) -> impl Iterator<Item = &String> {
         let container = &self.workload.container;
-        let command = container.command.iter().flatten();
-        let flags = command.skip_while(|word| !is_servers_flag(word));
-        flags.chain(container.args.iter().flatten())
+        let (_, flags) = command::split(container.command.as_deref().unwrap_or_default());
+        flags.iter().chain(container.args.iter().flatten())
     }
-}
-
-/// An interpreter's flags, such as the ones in `sh -c` and `python -m`, are short and stand alone.
-fn is_servers_flag(word: &str) -> bool {
-    word.starts_with("--") || (word.starts_with('-') && word.contains('='))
 }
 
 fn has_account_files(entry: &WebhookConfig, workload: &Workload) -> bool {

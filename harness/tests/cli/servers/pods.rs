@@ -38,6 +38,7 @@ assert [os.environ.get(name) for name in names] == ["own", "strict", "open-sesam
 assert Path("/etc/hook/settings/mode").read_text() == "strict"
 assert Path("/etc/hook/who/labels").read_text() == 'app="hook"'
 assert Path("/etc/hook/tls.key").read_text() == Path(sys.argv[2], "tls.key").read_text()
+assert os.environ["KEY"] == Path("/etc/hook/tls.key").read_text()
 assert Path("/etc/passwd").exists()
 assert os.getcwd().startswith("/tmp/"), os.getcwd()
 Path("/scratch/file").write_text("writable")

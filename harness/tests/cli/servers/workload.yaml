@@ -24,6 +24,7 @@ spec:
           env:
             - {name: MODE, valueFrom: {configMapKeyRef: {name: settings, key: mode}}}
             - {name: WORD, valueFrom: {secretKeyRef: {name: login, key: word}}}
+            - {name: KEY, valueFrom: {secretKeyRef: {name: from-cert-manager, key: tls.key}}}
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: CPUS, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}
             - {name: OPTIONAL, valueFrom: {secretKeyRef: {name: none, key: a, optional: true}}}

@@ -5,11 +5,16 @@ use std::{fmt, sync::Arc};
 use k8s_openapi::api::core::v1::{ConfigMap, Container, Secret};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::sync::watch;
 
 use crate::{
     hooks::{
         changes,
-        server::{Error, Grant, placeholders::CA_FILE, projection::Files},
+        server::{
+            Error, Grant,
+            placeholders::{CA_FILE, CERT_FILE, KEY_FILE},
+            projection::Files,
+        },
     },
     host::runtime::Task,
     k8s::{object::Fields, resource::encode},
@@ -17,6 +22,9 @@ use crate::{
 
 /// The ConfigMap in which a controller publishes the API server's authority.
 const AUTHORITY: &str = "kube-root-ca.crt";
+/// cert-manager's names for the parts of a certificate, and those of kube-webhook-certgen.
+const CERTIFICATE_KEYS: [(&str, &str); 3] =
+    [(CERT_FILE, "cert"), (KEY_FILE, "key"), (CA_FILE, "ca")];
 
 /// An object in the Pod's namespace, by its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,17 +47,11 @@ pub struct Sources {
     /// The stored Pod.
     pub pod: Value,
     pub container: Container,
+    /// The certificate that the harness has issued to the server.
+    pub certificate: watch::Receiver<Files>,
 }
 
 impl Sources {
-    pub fn new(grant: Arc<Grant>, pod: Value, container: Container) -> Self {
-        Self {
-            grant,
-            pod,
-            container,
-        }
-    }
-
     /// The path of a source's collection, and its encoded name.
     fn locate(&self, source: &Source) -> (String, String) {
         let (plural, name) = match source {
@@ -61,6 +63,25 @@ impl Sources {
             format!("/api/v1/namespaces/{namespace}/{plural}"),
             encode(name),
         )
+    }
+
+    /// The data in which the Pod looks for keys. A Secret that it cannot do without, and that the
+    /// manifests lack, is its certificate, which cert-manager or a Helm hook would have issued.
+    pub async fn data(&self, source: &Source, is_optional: bool) -> Result<Files, Error> {
+        match (self.read(source).await?, source) {
+            (Some(data), _) => Ok(data),
+            (None, _) if is_optional => Ok(Files::new()),
+            (None, Source::Secret(_)) => Ok(self.issued_certificate()),
+            (None, Source::ConfigMap(_)) => Err(Error::PodLacks(source.to_string())),
+        }
+    }
+
+    fn issued_certificate(&self) -> Files {
+        let mut files = self.certificate.borrow().clone();
+        for (name, alias) in CERTIFICATE_KEYS {
+            files.insert(alias.to_owned(), files[name].clone());
+        }
+        files
     }
 
     /// A source's data, unless it does not exist.

@@ -89,10 +89,11 @@ async fn value_of(from: &EnvVarSource, sources: &Sources) -> Result<Option<Strin
         (_, Some(map)) => (Source::ConfigMap(map.name.clone()), &map.key, map.optional),
         (None, None) => return Ok(None),
     };
-    let data = sources.read(&source).await?.unwrap_or_default();
+    let is_optional = optional == Some(true);
+    let data = sources.data(&source, is_optional).await?;
     match data.get(key) {
         Some(value) => Ok(Some(String::from_utf8_lossy(value).into_owned())),
-        None if optional == Some(true) => Ok(None),
+        None if is_optional => Ok(None),
         None => Err(Error::PodLacks(format!("the key `{key}` of {source}"))),
     }
 }

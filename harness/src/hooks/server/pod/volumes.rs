@@ -6,7 +6,7 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::{self as core, DownwardAPIVolumeFile, KeyToPath};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use super::{
     fields,
@@ -15,22 +15,16 @@ use super::{
 use crate::{
     hooks::server::{
         Error,
-        placeholders::{CA_FILE, CERT_FILE, KEY_FILE},
         projection::{self, Files},
     },
     host::runtime::{Task, lock},
 };
-
-/// cert-manager's names for the parts of a certificate, and those of kube-webhook-certgen.
-const CERTIFICATE_KEYS: [(&str, &str); 3] =
-    [(CERT_FILE, "cert"), (KEY_FILE, "key"), (CA_FILE, "ca")];
 
 pub struct Volume {
     pub name: String,
     folder: PathBuf,
     parts: Vec<Part>,
     sources: Arc<Sources>,
-    certificate: watch::Receiver<Files>,
     /// What the folder holds. Servers reload on each change, so an equal version is not written.
     written: Mutex<Option<Files>>,
 }
@@ -109,18 +103,12 @@ impl Part {
 }
 
 impl Volume {
-    pub fn new(
-        volume: &core::Volume,
-        parent: &Path,
-        sources: &Arc<Sources>,
-        certificate: &watch::Receiver<Files>,
-    ) -> Self {
+    pub fn new(volume: &core::Volume, parent: &Path, sources: &Arc<Sources>) -> Self {
         Self {
             name: volume.name.clone(),
             folder: parent.join(&volume.name),
             parts: Part::all_of(volume.clone()),
             sources: sources.clone(),
-            certificate: certificate.clone(),
             written: Mutex::default(),
         }
     }
@@ -147,7 +135,8 @@ impl Volume {
     }
 
     /// Writes the folder again whenever one of its objects, or the certificate, has changed.
-    pub fn keep_current(mut self) -> Task {
+    pub fn keep_current(self) -> Task {
+        let mut certificate = self.sources.certificate.clone();
         let stale = Arc::new(Notify::new());
         let mut watches = Vec::new();
         for part in &self.parts {
@@ -161,7 +150,7 @@ impl Volume {
             loop {
                 tokio::select! {
                     () = stale.notified() => {}
-                    Ok(()) = self.certificate.changed() => {}
+                    Ok(()) = certificate.changed() => {}
                 }
                 // The kubelet, too, leaves a volume as it is when its source has gone.
                 if let Err(error) = self.write().await {
@@ -178,14 +167,7 @@ impl Volume {
                 items,
                 is_optional,
             } => {
-                let data = match (self.sources.read(source).await?, source) {
-                    (Some(data), _) => data,
-                    (None, _) if *is_optional => Files::new(),
-                    (None, Source::Secret(_)) => self.issued_certificate(),
-                    (None, Source::ConfigMap(_)) => {
-                        return Err(Error::PodLacks(source.to_string()));
-                    }
-                };
+                let data = self.sources.data(source, *is_optional).await?;
                 let mut keys = items.iter().map(|item| &item.key);
                 match keys.find(|key| !is_optional && !data.contains_key(*key)) {
                     Some(key) => Err(Error::PodLacks(format!("the key `{key}` of {source}"))),
@@ -198,16 +180,6 @@ impl Volume {
                 self.sources.grant.token.clone().into(),
             )])),
         }
-    }
-
-    /// A Secret that a webhook's Pod needs and the manifests lack is its certificate, which
-    /// cert-manager or a Helm hook would have issued.
-    fn issued_certificate(&self) -> Files {
-        let mut files = self.certificate.borrow().clone();
-        for (name, alias) in CERTIFICATE_KEYS {
-            files.insert(alias.to_owned(), files[name].clone());
-        }
-        files
     }
 
     fn field_file(&self, item: &DownwardAPIVolumeFile) -> (String, Vec<u8>) {
