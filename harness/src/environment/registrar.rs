@@ -79,7 +79,6 @@ impl ServerRegistrar {
         Err(cause)
     }
 
-    /// A list is of no served kind. The guard's watch finds out which of its objects have gone.
     fn note(&self, object: &Value, generation: Option<i64>) {
         if let Ok(resource) = self.discovery.of(object) {
             lock(&self.ledger).note(self.server, resource, object.name(), generation);

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use kube::config::AuthInfo;
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use crate::{
     cluster::client::Access,
     hooks::{
         proxy::Proxy,
-        server::{Grant, Redact, Webhook},
+        server::{self, Grant, Redact, Webhook},
     },
     host::{
         pki::Authority,
@@ -139,52 +139,89 @@ pub async fn start(environment: &Environment) -> Result<(), Error> {
 
 async fn start_one(environment: &Environment, index: usize) -> Result<(), Error> {
     let server = &environment.webhooks[index];
-    if server.needs_start() {
-        server.start().await?;
-        let answered = Instant::now();
-        let hooks = || complete_hooks(environment, index, answered);
-        server.await_hooks(hooks).await?;
+    if !server.needs_start() {
+        return Ok(());
     }
-    Ok(())
+    server.start().await?;
+    let answered = Instant::now();
+    let hooks = own_hooks(environment, index);
+    let lacks_rules = hooks.is_empty() || idle_hook(&hooks).is_some();
+    // Without the right to change them, the hooks are final, and waiting would be in vain.
+    if lacks_rules && !may_any_server_register(environment).await {
+        check_reachable(environment, index, &hooks).map_err(|obstacle| {
+            let name = server.title().to_owned();
+            server::Error::NeverCalled { name, obstacle }
+        })?;
+        return Ok(server.await_hooks(|| Ok(hooks.clone())).await?);
+    }
+    let hooks = || complete_hooks(environment, index, answered);
+    Ok(server.await_hooks(hooks).await?)
+}
+
+/// An operator may register the hooks of another server.
+async fn may_any_server_register(environment: &Environment) -> bool {
+    let answers = environment.webhooks.iter().map(Webhook::may_register);
+    join_all(answers.collect::<Vec<_>>()).await.contains(&true)
+}
+
+/// The hooks that lead to a server now.
+fn own_hooks(environment: &Environment, index: usize) -> Vec<Hook> {
+    let all = environment.hooks.all().into_iter();
+    let own = all.filter(|hook| environment.adapter.server_of(hook, None) == Ok(index));
+    own.map(|hook| hook.item.clone()).collect()
+}
+
+/// An admission hook that has no rule, and so is never called.
+fn idle_hook(hooks: &[Hook]) -> Option<&Hook> {
+    let mut admission = hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
+    admission.find(|hook| hook.rules.is_empty())
+}
+
+/// Says why no request would reach a server that has these hooks, if none would.
+fn check_reachable(environment: &Environment, index: usize, hooks: &[Hook]) -> Result<(), String> {
+    if hooks.is_empty() && environment.project.needs_hooks_of(index) {
+        return Err("no hook leads to it, and it has registered none".into());
+    }
+    let has_rules = hooks.iter().any(|hook| !hook.rules.is_empty());
+    match idle_hook(hooks) {
+        Some(Hook { name, .. }) if !has_rules => {
+            Err(format!("none of its hooks, such as {name}, has a rule"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A server's hooks, or what it has yet to register. It has answered since `answered`.
+///
+/// No server says when it has registered all that it will. So beyond the first hook with rules,
+/// this goes by how long the server has left its registrations alone.
 fn complete_hooks(
     environment: &Environment,
     index: usize,
     answered: Instant,
 ) -> Result<Vec<Hook>, String> {
-    let adapter = &environment.adapter;
-    if adapter.guard.check_refusals().is_err() {
+    let guard = &environment.adapter.guard;
+    // The wait is over, since `start` reports the refusal.
+    if guard.check_refusals().is_err() {
         return Ok(Vec::new());
     }
-    let all = environment.hooks.all().into_iter();
-    let own = all.filter(|hook| adapter.server_of(hook, None) == Ok(index));
-    let hooks: Vec<_> = own.map(|hook| hook.item.clone()).collect();
-    let admission = hooks.iter().filter(|hook| hook.phase != Phase::Conversion);
-    let (idle, active): (Vec<_>, Vec<_>) = admission.partition(|hook| hook.rules.is_empty());
+    if environment.webhooks[index].is_registering() {
+        return Err("it keeps writing its registrations".into());
+    }
+    let hooks = own_hooks(environment, index);
+    check_reachable(environment, index, &hooks)?;
 
-    if hooks.is_empty() && environment.project.needs_hooks_of(index) {
-        return Err("no hook leads to it, and it has registered none".into());
-    }
-    if let (Some(hook), []) = (idle.first(), &active[..]) {
-        return Err(format!(
-            "none of its hooks, such as {}, has a rule",
-            hook.name
-        ));
-    }
     let last_change = lock(&environment.ledger).since_last_change(index);
     // After a restart, the hooks that are there may still be those of the previous process.
     let quiet = answered.elapsed().min(last_change.unwrap_or(Duration::MAX));
     if last_change.is_some() && quiet < BURST_TIME {
         return Err("it keeps changing its registrations".into());
     }
-    let can_register = environment.webhooks[index].entry.has_account();
-    if let Some(hook) = idle.first().filter(|_| can_register && quiet < RULES_TIME) {
+    if let Some(hook) = idle_hook(&hooks).filter(|_| quiet < RULES_TIME) {
         return Err(format!("{} has no rule yet", hook.name));
     }
     if last_change.is_some()
-        && adapter.guard.has_empty_registration(index)
+        && guard.has_empty_registration(index)
         && quiet < EMPTY_REGISTRATION_TIME
     {
         return Err("one of its registrations has no hook yet".into());

@@ -1,14 +1,10 @@
 //! A server's way to the API server. It passes everything on as it is, but for the writes of
 //! registrations, policies and CRDs, which it adapts as those of the manifests are adapted.
 
+mod activity;
 mod routed_write;
 
-use std::{
-    io,
-    net::Ipv4Addr,
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
@@ -17,14 +13,14 @@ use hyper::body::Incoming;
 use kube::client::Body;
 use serde_json::{Value, json};
 
-use self::routed_write::Target;
+use self::{activity::Activity, routed_write::Target};
 use super::tap::end_to_end;
 use crate::{
     cluster::client::{Api, JSON},
     host::{
         listen::{BoxError, Served, serve},
         pki::Authority,
-        runtime::{fingerprint, lock},
+        runtime::fingerprint,
     },
 };
 
@@ -42,7 +38,7 @@ pub trait Registrar: Send + Sync {
     /// Learns of a write that has succeeded.
     fn note_stored(&self, object: &Value);
 
-    /// Learns that this object, or some of this list, has been deleted.
+    /// Learns that this object has been deleted.
     fn note_deleted(&self, object: &Value);
 }
 
@@ -59,7 +55,10 @@ struct Relay {
     /// The digest of the only token that is passed on.
     token_digest: String,
     registrar: Box<dyn Registrar>,
-    last_write: Mutex<Instant>,
+    /// All of the server's writes, apart from the renewals of its Leases.
+    writes: Activity,
+    /// Those of registrations, policies and CRDs.
+    routed_writes: Activity,
 }
 
 impl Proxy {
@@ -76,7 +75,8 @@ impl Proxy {
             admin,
             token_digest: fingerprint(token),
             registrar,
-            last_write: Mutex::new(Instant::now()),
+            writes: Activity::new(),
+            routed_writes: Activity::new(),
         });
         let identity = authority.server([]).map_err(io::Error::other)?;
         let tls = identity.acceptor().map_err(io::Error::other)?;
@@ -92,7 +92,12 @@ impl Proxy {
 
     /// How long the server has not written anything, apart from the renewals of its Leases.
     pub fn quiet_time(&self) -> Duration {
-        lock(&self.relay.last_write).elapsed()
+        self.relay.writes.quiet_time().unwrap_or_default()
+    }
+
+    /// Whether a write of a registration, a policy or a CRD is under way.
+    pub fn is_registering(&self) -> bool {
+        self.relay.routed_writes.quiet_time().is_none()
     }
 }
 
@@ -120,14 +125,12 @@ impl Relay {
             .path()
             .starts_with("/apis/coordination.k8s.io/");
         let is_write = request.method() != Method::GET && !is_lease;
-        let response = match Target::of(&request) {
-            Some(target) => routed_write::perform(&self, &target, request).await,
-            None => self.pass(request).await,
+        let _write = is_write.then(|| self.writes.begin());
+        let Some(target) = Target::of(&request) else {
+            return self.pass(request).await;
         };
-        if is_write {
-            *lock(&self.last_write) = Instant::now();
-        }
-        response
+        let _routed_write = self.routed_writes.begin();
+        routed_write::perform(&self, &target, request).await
     }
 
     /// Sends a request as it is. The answer's body streams, as a watch needs.

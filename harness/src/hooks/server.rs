@@ -9,6 +9,7 @@ mod port_owner;
 mod projection;
 mod readiness;
 mod replica;
+mod rights;
 mod sandbox;
 
 use std::{
@@ -73,6 +74,8 @@ pub(crate) enum Error {
         obstacle: Obstacle,
         last_words: Box<LastWords>,
     },
+    #[error("`{name}` would never be called: {obstacle}; and no server may write a registration")]
+    NeverCalled { name: String, obstacle: Obstacle },
     #[error("{0}\n{1}")]
     WithoutMounts(Box<Error>, String),
     #[error("nothing is ready at {0} ({1}); start the webhook first, or give it a `command`")]
@@ -207,6 +210,21 @@ impl Webhook {
     /// How long it has written nothing to the cluster, if it is one that can.
     pub fn quiet_time(&self) -> Option<Duration> {
         Some(self.grant.get()?.proxy.quiet_time())
+    }
+
+    /// Whether it is writing a registration, a policy or a CRD just now.
+    pub fn is_registering(&self) -> bool {
+        self.grant
+            .get()
+            .is_some_and(|grant| grant.proxy.is_registering())
+    }
+
+    /// Whether it has an account, and that has the right to write some hook.
+    pub async fn may_register(&self) -> bool {
+        match self.grant.get() {
+            Some(grant) => rights::may_register(&grant.access).await,
+            None => false,
+        }
     }
 
     /// Sets what it gets on top of its own settings, from its next start on.

@@ -68,7 +68,11 @@ pub async fn perform(
     }
     if request.method() == Method::DELETE {
         let response = relay.pass(request).await?;
-        if let Some(stored) = stored.filter(|_| response.status().is_success()) {
+        // Success does not tell: a delete's body may ask for a dry run, and a registration with a
+        // finalizer stays in effect. A CRD's kind, though, goes as soon as it is being deleted.
+        let left = relay.admin.find(&target.path).await?;
+        let is_gone = left.is_none_or(|left| left.is_crd() && is_being_deleted(&left));
+        if let Some(stored) = stored.filter(|_| is_gone) {
             relay.registrar.note_deleted(&stored);
         }
         return Ok(response);
@@ -100,6 +104,10 @@ pub async fn perform(
         }
         return Ok(json_response(reply.code.try_into()?, &reply.body));
     }
+}
+
+fn is_being_deleted(object: &Value) -> bool {
+    !object.text("/metadata/deletionTimestamp").is_empty()
 }
 
 /// The status and the object that the request would give.

@@ -44,11 +44,12 @@ fn a_server_that_no_rule_leads_to_fails_the_run() {
         (other, "no hook leads to it, and it has registered none"),
     ] {
         with_server(DENY_ALL, &manifest)
-            .configure("    startSeconds: 8")
+            .configure("    serviceAccount: default/powerless")
             .scenario("a", &format!("steps: [{{create: {CREATE}}}]"))
             .run(&["test", "--update"])
             .exits(3)
-            .says(cause);
+            .says(cause)
+            .says("no server may write a registration");
     }
 }
 

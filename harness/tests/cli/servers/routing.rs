@@ -84,6 +84,17 @@ serve(None)"#;
 }
 
 #[test]
+fn a_delete_that_is_only_a_dry_run_leaves_the_hook_known() {
+    let script = r#"
+assert api("DELETE", REGISTRATIONS + "/hook", {"dryRun": ["All"]})[0] == 200
+serve(lambda *_: deny("at /first."))"#;
+    with_server(script, &registration("hook", &hook()))
+        .scenario("a", &format!("steps:\n{}", denied_at("/first")))
+        .run(&["test", "--update"])
+        .exits(0);
+}
+
+#[test]
 fn the_proxy_serves_only_the_servers_own_token_and_rights() {
     let script = r#"
 refusals = [api("GET", "/version", token="other"), api("DELETE", REGISTRATIONS + "/hook"),
