@@ -43,6 +43,26 @@ metadata: {namespace: box, name: box}
 spec: {template: {spec: {containers: [{name: server, imagePullPolicy: Never}]}}}
 ";
 
+/// A policy that applies in the namespaces that have its name as a label.
+const POLICY: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NAME}
+spec:
+  paramKind: PARAMETER
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [RESOURCE], operations: ["*"]}]
+  validations: [{expression: "true"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NAME}
+spec:
+  policyName: NAME
+  validationActions: [Deny]
+  matchResources: {namespaceSelector: {matchLabels: {NAME: enforce}}}
+"#;
+
 /// Runs `init`, and gives its output and the config that it wrote.
 fn init(project: &Project) -> String {
     let output = project.run_with("PATH", kubectl_alone(), &["init"]);
@@ -148,6 +168,47 @@ fn lists_the_servers_settings_and_one_of_two_copies_and_names_a_doubt() {
         .write("cmd/one/main.go", GO_MAIN)
         .write("cmd/two/main.go", GO_MAIN);
     insta::assert_snapshot!(init(&project));
+}
+
+#[test]
+fn starts_a_script_as_its_image_does() {
+    let project = Project::empty();
+    project
+        .write("deploy/box.yaml", SHIPPED)
+        .write("src/box/main.py", "")
+        .write("src/box/app.py", "")
+        .write(
+            "Dockerfile",
+            "FROM python\nCMD uvicorn box.app:api --host 0.0.0.0",
+        );
+    let written = init(&project);
+    let command = r#"[env, PYTHONPATH=src, uvicorn, "box.app:api", --host, 127.0.0.1]"#;
+    assert!(
+        written.contains(command) && !written.contains("Check"),
+        "{written}"
+    );
+}
+
+#[test]
+fn opts_in_only_to_the_policies_that_can_judge_the_sample() {
+    let project = Project::empty();
+    for (name, resource, parameter) in [
+        ("wanted", "pods", "null"),
+        ("unrelated", "secrets", "null"),
+        ("unconfigured", "pods", "{apiVersion: v1, kind: ConfigMap}"),
+    ] {
+        let policy = POLICY.replace("NAME", name).replace("RESOURCE", resource);
+        project.write(
+            &format!("policies/{name}.yaml"),
+            &policy.replace("PARAMETER", parameter),
+        );
+    }
+    project.run(&["init"]).exits(0);
+    let scenario = project.read("tests/scenarios/pod/lifecycle.yaml");
+    assert!(
+        scenario.contains("  labels:\n    wanted: enforce\nsteps:"),
+        "{scenario}"
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod draft;
 mod flags;
+mod image;
 mod lifecycle;
 mod plain;
 mod program;

@@ -125,16 +125,37 @@ fn selectors_for(object: &Value, project: &Project) -> Vec<Selectors> {
             });
         }
     }
+    let policies = policies_for(object, project);
     for manifest in project.manifests.objects() {
-        let scope = match manifest {
-            policy if policy.is_policy() => &policy["spec"]["matchConstraints"],
-            binding if binding.is_policy_binding() => &binding["spec"]["matchResources"],
-            _ => continue,
+        let spec = &manifest["spec"];
+        let scope = if manifest.is_policy() && policies.contains(&manifest.name()) {
+            &spec["matchConstraints"]
+        } else if manifest.is_policy_binding() && policies.contains(&spec.text("/policyName")) {
+            &spec["matchResources"]
+        } else {
+            continue;
         };
         // A binding need not have any.
         selectors.extend(view::read::<Selectors>(scope));
     }
     selectors
+}
+
+/// Names the policies that can judge an object. One whose parameter is left to its users would
+/// refuse everything in a namespace that opts in.
+fn policies_for<'a>(object: &Value, project: &'a Project) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for policy in &project.manifests.policies {
+        let mut rules = policy.rules().iter();
+        let has_parameter = policy.spec.param_kind.as_ref().is_none_or(|parameter| {
+            let mut manifests = project.manifests.objects();
+            manifests.any(|manifest| manifest.kind() == parameter.kind)
+        });
+        if has_parameter && rules.any(|rule| is_about(rule, object, project)) {
+            names.push(policy.name.as_str());
+        }
+    }
+    names
 }
 
 /// Gives labels that meet a selector.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{
-    flags,
+    flags, image,
     program::{self, Program},
     sources::workloads,
     tree::Tree,
@@ -152,7 +152,13 @@ impl Server {
             ..Self::default()
         };
         let source = server.add_program(tree, &hints(serving), binary);
-        if source.is_none() {
+        if !server.build.is_empty() {
+            server.command.extend(image::subcommand(container));
+        } else if let Some(command) = image::script_command(tree, container) {
+            // This is no guess, so it has no rivals.
+            server.command = command;
+            server.doubts.clear();
+        } else if source.is_none() {
             server.doubts.push(Doubt::OnlyImage);
         }
         let source = source.unwrap_or_default();

@@ -4,9 +4,11 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Component, Path, PathBuf},
+    sync::LazyLock,
 };
 
 use ignore::WalkBuilder;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -25,6 +27,10 @@ const NOT_SEARCHED: [&str; 5] = ["vendor", "node_modules", "target", "testdata",
 const SAMPLE_WORDS: [&str; 6] = ["sample", "example", "fixture", "demo", "test", "e2e"];
 /// Nor does a path with one of these lead to what the project ships.
 const ASIDE_WORDS: [&str; 6] = ["doc", "hack", "site", "website", "third", "tool"];
+
+/// Where the next word starts in a name such as `BadIssuer`.
+static CAMEL_HUMP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("([a-z])([A-Z])").expect("a literal pattern"));
 
 /// What a folder holds. Each path is relative to the root.
 pub struct Tree {
@@ -200,7 +206,8 @@ pub fn has_extension(file: &Path, extensions: &[&str]) -> bool {
 
 /// Tells whether one of these words, or its plural, stands in a path. `latest` is not `test`.
 pub fn has_word(path: &Path, words: &[&str]) -> bool {
-    let text = path.to_string_lossy().to_lowercase();
+    let text = path.to_string_lossy();
+    let text = CAMEL_HUMP.replace_all(&text, "$1 $2").to_lowercase();
     text.split(|character: char| !character.is_alphanumeric())
         .any(|word| {
             words.contains(&word)
@@ -218,4 +225,20 @@ pub fn is_sample(path: &Path) -> bool {
 /// Tells whether a path leads to something other than what the project ships.
 pub fn is_aside(path: &Path) -> bool {
     is_sample(path) || has_word(path, &ASIDE_WORDS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_words_are_found() {
+        for (path, is_found) in [
+            ("a/Tests/b", true),
+            ("myTestPod.yaml", true),
+            ("latest", false),
+        ] {
+            assert_eq!(has_word(Path::new(path), &["test"]), is_found, "{path}");
+        }
+    }
 }
