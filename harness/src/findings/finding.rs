@@ -1,6 +1,7 @@
 //! A bug that the audit or the fuzzer found, and how it is reported.
 
 use std::{
+    collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -119,6 +120,18 @@ impl Finding {
                 let folder = shown(folder);
                 format!("cannot write a scenario for it into {folder}: {error}")
             }
+        }
+    }
+}
+
+/// One hook can have two bugs of one sort, and reports tell cases apart by their ids.
+pub(super) fn number_namesakes(cases: &mut [Case]) {
+    let mut counts = HashMap::new();
+    for case in cases {
+        let count: &mut usize = counts.entry(case.id.clone()).or_default();
+        *count += 1;
+        if *count > 1 {
+            case.id = format!("{} ({count})", case.id);
         }
     }
 }

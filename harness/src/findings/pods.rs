@@ -24,6 +24,11 @@ pub(crate) fn spec_pointer(object: &Value) -> Option<String> {
     specs.next().map(|(pointer, _)| pointer)
 }
 
+/// Whether it is the volume that the API server gives each Pod, or a mount of that.
+pub(crate) fn is_token_volume(item: &Value) -> bool {
+    item.text("/name").starts_with(TOKEN_VOLUME)
+}
+
 /// Takes out the token volume and its mounts. Its name is new for each request, and a Pod that is
 /// created without it gets one.
 pub(crate) fn remove_token_volume(value: &mut Value) {
@@ -34,7 +39,7 @@ pub(crate) fn remove_token_volume(value: &mut Value) {
                     continue;
                 };
                 let count = items.len();
-                items.retain(|item| !item.text("/name").starts_with(TOKEN_VOLUME));
+                items.retain(|item| !is_token_volume(item));
                 if items.is_empty() && count > 0 {
                     fields.remove(key);
                 }

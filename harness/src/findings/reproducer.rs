@@ -67,8 +67,7 @@ impl Reproducer {
         scenario
     }
 
-    /// Everything that could be left out, the largest things first. Only text that `is_public` is
-    /// shortened, because half a secret would no longer be recognised and hidden.
+    /// Everything that could be left out, the largest things first.
     pub(super) fn cuts(&self, is_public: &impl Fn(&str) -> bool) -> Vec<Cut> {
         let mut cuts = vec![Cut::WholeSetting];
         // Later steps depend on earlier ones, so they have to go first.
@@ -160,15 +159,19 @@ fn trims(object: &Value, is_public: &impl Fn(&str) -> bool) -> Vec<Trim> {
             pointer: pointer.clone(),
             shorter: None,
         });
-        if let Some(text) = node.as_str()
-            && text.len() > LONGEST_KEPT_TEXT
-            && is_public(text)
-        {
-            let shorter = Some(text[..text.floor_char_boundary(text.len() / 2)].to_owned());
+        let shorter = node.as_str().and_then(|text| halved(text, is_public));
+        if shorter.is_some() {
             trims.push(Trim { pointer, shorter });
         }
     }
     trims
+}
+
+/// The first half of a long text. Only text that `is_public` is shortened, because half a secret
+/// would no longer be recognised and hidden.
+pub(super) fn halved(text: &str, is_public: &impl Fn(&str) -> bool) -> Option<String> {
+    let half = &text[..text.floor_char_boundary(text.len() / 2)];
+    (text.len() > LONGEST_KEPT_TEXT && is_public(text)).then(|| half.to_owned())
 }
 
 /// Where `other` has what `model` has at `pointer`: in the same place, or else under the same key,

@@ -11,7 +11,11 @@ use super::{
 };
 use crate::{
     environment::{Environment, Error},
-    findings::{finding::Finding, shrink::minimise, waivers::Waivers},
+    findings::{
+        finding::{Finding, number_namesakes},
+        shrink::minimise,
+        waivers::Waivers,
+    },
     runner::event::{Case, Status},
 };
 
@@ -168,18 +172,6 @@ impl Group<'_> {
             evidence: evidence.join("\n"),
             seen_at: first.sighting.seen_at.clone(),
             reproducer: None,
-        }
-    }
-}
-
-/// One hook can have two bugs of one check, and reports tell cases apart by their names.
-fn number_namesakes(cases: &mut [Case]) {
-    let mut counts = HashMap::new();
-    for case in cases {
-        let count: &mut usize = counts.entry(case.id.clone()).or_default();
-        *count += 1;
-        if *count > 1 {
-            case.id = format!("{} ({count})", case.id);
         }
     }
 }

@@ -12,16 +12,13 @@ use crate::{
     findings::{
         portable::is_public,
         probe,
-        reproducer::Reproducer,
+        reproducer::{Reproducer, halved},
         shrink::shrink,
         steps::{allowed, as_dry_run, past_hooks},
     },
     k8s::object::{Position, rewrite_texts},
     project::scenario::{Action, Patch, Scenario},
 };
-
-/// Shorter text is readable enough as it is.
-const LONGEST_KEPT_TEXT: usize = 24;
 
 /// A case that fails again in a namespace of its own, made as small as it can be.
 pub(super) struct Reproduced {
@@ -91,11 +88,9 @@ fn halve_long_texts(environment: &Environment, case: &mut Reproducer) -> bool {
     for operation in operations(case).into_iter().flatten() {
         if let Some(value) = operation.get_mut("value") {
             let before = value.clone();
-            // Half a secret would no longer be recognised and hidden.
-            rewrite_texts(value, &|text, position| {
-                let is_long = position == Position::Value && text.len() > LONGEST_KEPT_TEXT;
-                let half = &text[..text.floor_char_boundary(text.len() / 2)];
-                (is_long && is_public(environment, text)).then(|| half.to_owned())
+            rewrite_texts(value, &|text, position| match position {
+                Position::Value => halved(text, &|text| is_public(environment, text)),
+                Position::Key => None,
             });
             has_changed |= *value != before;
         }

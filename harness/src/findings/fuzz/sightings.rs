@@ -1,9 +1,6 @@
 //! Every failure that was seen, grouped by its symptom. None is dropped, reproducible or not.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    path::Path,
-};
+use std::{collections::BTreeSet, path::Path};
 
 use super::{
     Projects,
@@ -12,7 +9,10 @@ use super::{
 };
 use crate::{
     environment::{Environment, Error},
-    findings::{finding::Finding, waivers::Waivers},
+    findings::{
+        finding::{Finding, number_namesakes},
+        waivers::Waivers,
+    },
     project::scenario::{Action, Scenario},
     runner::event::{Case, Status},
     transcript::Redacted,
@@ -107,7 +107,6 @@ impl Sightings {
         let mut waivers = Waivers::new(&environment.project.config.audit.waive);
         let mut cases = Vec::new();
         let mut faulty = BTreeSet::new();
-        let mut namesakes: HashMap<String, usize> = HashMap::new();
         for mut group in self.groups {
             let symptom = &group.failure.symptom;
             let waiver = waivers.reason(symptom.name, &symptom.culprit);
@@ -123,14 +122,9 @@ impl Sightings {
             if case.status == Status::Failed {
                 faulty.extend(targets);
             }
-            // Reports tell cases apart by their ids.
-            let number = namesakes.entry(case.id.clone()).or_default();
-            *number += 1;
-            if *number > 1 {
-                case.id = format!("{} ({number})", case.id);
-            }
             cases.push(case);
         }
+        number_namesakes(&mut cases);
         (cases, faulty)
     }
 

@@ -4,10 +4,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::{ENVELOPE, schema::Field};
-use crate::k8s::pointer;
-
-/// The API server gives each Pod a volume and mounts with such a name, which no scenario can spell.
-const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
+use crate::{findings::pods, k8s::pointer};
 
 /// The part of an object that a request can change.
 #[derive(Clone, Copy, Debug)]
@@ -83,9 +80,9 @@ fn parts<'a, 'v>(site: &Site<'a, 'v>) -> Vec<Site<'a, 'v>> {
     }
     let items = site.value.as_array().map_or(&[][..], Vec::as_slice);
     for (index, value) in items.iter().enumerate() {
-        let name = value["name"].as_str().unwrap_or_default();
+        // No scenario can spell the token volume's name.
         if let Some(field) = site.field.item()
-            && !name.starts_with(TOKEN_VOLUME_PREFIX)
+            && !pods::is_token_volume(value)
         {
             parts.push(Site {
                 pointer: format!("{}/{index}", site.pointer),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     environment::{Environment, Error},
-    findings::cause::cause_of,
+    findings::{cause::cause_of, finding::number_namesakes},
     host::runtime::lock,
     k8s::operation::Operation,
     project::source::Place,
@@ -138,16 +138,10 @@ impl<'a> Summary<'a> {
         let mut groups = Vec::from_iter(self.groups(&redactor));
         // The gravest come last, where a terminal shows them.
         groups.sort_by_key(|((effect, ..), _)| std::cmp::Reverse(*effect));
-        let mut namesakes: HashMap<String, usize> = HashMap::new();
         for ((effect, by, _), group) in groups {
-            let mut case = group.into_case(effect, &by, &redactor, listing);
-            let number = namesakes.entry(case.id.clone()).or_default();
-            *number += 1;
-            if *number > 1 {
-                case.id = format!("{} ({number})", case.id);
-            }
-            cases.push(case);
+            cases.push(group.into_case(effect, &by, &redactor, listing));
         }
+        number_namesakes(&mut cases);
         let mut refusal = None;
         if self.judged == 0 {
             let message = "no hook, policy or CRD of the project is about any usable object";
