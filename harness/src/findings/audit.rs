@@ -17,9 +17,11 @@ mod verdicts;
 
 use std::{path::Path, sync::Arc};
 
+use tracing::{Instrument, Span};
+
 pub(crate) use self::reference::{manual, names};
 use self::{
-    check::Check,
+    check::{Check, Description},
     lab::Lab,
     ledger::Ledger,
     sample::{Origin, Sample},
@@ -30,7 +32,7 @@ use super::{
     trouble::Trouble,
 };
 use crate::{
-    environment::{Environment, Error},
+    environment::{Environment, Error, upkeep},
     k8s::object::Fields,
     project::{
         scenario::{Scenario, Step},
@@ -44,6 +46,8 @@ pub(crate) struct Report {
     /// Each finding, each check without one, and each scenario that could not be played.
     pub cases: Vec<Case>,
     pub warnings: Vec<String>,
+    /// What cut it short. The cases then hold what had been found.
+    pub error: Option<Error>,
 }
 
 /// How far an audit has got, counted in scenarios and then in checks.
@@ -58,6 +62,8 @@ struct Audit {
     checks: Vec<Box<dyn Check>>,
     ledger: Ledger,
     samples: Vec<Sample>,
+    /// The scenarios that were not played to their end.
+    unplayed: Vec<Case>,
 }
 
 /// Why a scenario was not played to its end.
@@ -72,49 +78,67 @@ pub(crate) async fn run(
     environment: &Arc<Environment>,
     scenarios: &[Scenario],
     folder: &Path,
-    mut progress: impl FnMut(Progress),
+    progress: impl FnMut(Progress),
 ) -> Result<Report, Error> {
     let mut audit = Audit {
         checks: checks::all(),
         ledger: Ledger::default(),
         samples: Vec::new(),
+        unplayed: Vec::new(),
     };
-    let total = scenarios.len() + audit.checks.len();
-    let mut unplayed = Vec::new();
-    for (done, scenario) in scenarios.iter().enumerate() {
-        let detail = format!("{done} of {} scenarios varied", scenarios.len());
-        progress(Progress {
-            done,
-            total,
-            detail,
+    if let Err(error) = audit.search(environment, scenarios, progress).await {
+        let mut cases = verdicts::salvage(environment, audit.ledger, folder);
+        cases.extend(audit.unplayed);
+        return Ok(Report {
+            cases,
+            warnings: Vec::new(),
+            error: Some(error),
         });
-        if let Some(halt) = audit.survey(environment, scenario).await? {
-            unplayed.push(halt.into_case(scenario));
-        }
     }
-    for (check, done) in audit.checks.iter_mut().zip(scenarios.len()..) {
-        let description = check.description();
-        let detail = format!("trying {}", description.name);
-        progress(Progress {
-            done,
-            total,
-            detail,
-        });
-        let mut lab = Lab::new(environment, &mut audit.ledger, description);
-        check.after_scenarios(&mut lab, &audit.samples).await?;
-    }
-    let detail = "shrinking what was found".to_owned();
-    progress(Progress {
-        done: total,
-        total,
-        detail,
-    });
     let mut report = verdicts::conclude(environment, audit.ledger, folder).await?;
-    report.cases.extend(unplayed);
+    report.cases.extend(audit.unplayed);
     Ok(report)
 }
 
 impl Audit {
+    /// Varies each scenario, and then lets each check make its experiments.
+    async fn search(
+        &mut self,
+        environment: &Arc<Environment>,
+        scenarios: &[Scenario],
+        mut progress: impl FnMut(Progress),
+    ) -> Result<(), Error> {
+        let total = scenarios.len() + self.checks.len();
+        let mut report = |done, detail| {
+            progress(Progress {
+                done,
+                total,
+                detail,
+            })
+        };
+        // Each change of profile restarts the servers, so each profile's scenarios go together.
+        let mut ordered: Vec<_> = scenarios.iter().collect();
+        ordered.sort_by_key(|scenario| &scenario.profile);
+        for (done, scenario) in ordered.into_iter().enumerate() {
+            report(
+                done,
+                format!("{done} of {} scenarios varied", scenarios.len()),
+            );
+            if let Some(halt) = self.survey(environment, scenario).await? {
+                self.unplayed.push(halt.into_case(scenario));
+            }
+        }
+        for (check, done) in self.checks.iter_mut().zip(scenarios.len()..) {
+            let description = check.description();
+            report(done, format!("trying {}", description.name));
+            let mut lab = Lab::new(environment, &mut self.ledger, description);
+            let experiments = check.after_scenarios(&mut lab, &self.samples);
+            experiments.instrument(span_of(description)).await?;
+        }
+        report(total, "shrinking what was found".to_owned());
+        upkeep::verify_hooks(environment).await
+    }
+
     /// Plays one scenario, with the checks around each step.
     async fn survey(
         &mut self,
@@ -174,8 +198,10 @@ impl Audit {
         {
             let origin = sample.origin.after();
             for check in &mut self.checks {
-                let mut trial = Trial::new(probe, &mut self.ledger, check.description(), &origin);
-                check.after_create(&mut trial, &sample, stored).await?;
+                let description = check.description();
+                let mut trial = Trial::new(probe, &mut self.ledger, description, &origin);
+                let variations = check.after_create(&mut trial, &sample, stored);
+                variations.instrument(span_of(description)).await?;
             }
         }
         self.samples.push(sample);
@@ -202,10 +228,16 @@ impl Audit {
         for check in &mut self.checks {
             let description = check.description();
             let mut trial = Trial::new(probe, &mut self.ledger, description, &sample.origin);
-            check.before_step(&mut trial, &sample, &record).await?;
+            let variations = check.before_step(&mut trial, &sample, &record);
+            variations.instrument(span_of(description)).await?;
         }
         Ok(Some(sample))
     }
+}
+
+/// Makes the log say which check has sent a request.
+fn span_of(check: &Description) -> Span {
+    tracing::debug_span!("check", name = check.name)
 }
 
 impl Halt {

@@ -27,7 +27,14 @@ pub(crate) fn rules_by_owner(environment: &Environment) -> Vec<(String, Vec<Rule
 /// The rules of the hooks, and of the policies that apply to this scenario.
 pub(crate) fn rules(environment: &Environment, scenario: &Scenario) -> Vec<Rule> {
     let hooks = environment.hooks.admission();
-    let mut rules: Vec<_> = hooks.iter().flat_map(|hook| hook.rules.clone()).collect();
+    let of_hooks = hooks.iter().flat_map(|hook| hook.rules.clone());
+    of_hooks
+        .chain(policy_rules(environment, scenario))
+        .collect()
+}
+
+fn policy_rules(environment: &Environment, scenario: &Scenario) -> Vec<Rule> {
+    let mut rules = Vec::new();
     for policy in &environment.project.manifests.policies {
         let chosen = scenario.policies.as_ref();
         if chosen.is_none_or(|chosen| chosen.contains(&policy.name)) {
@@ -40,6 +47,19 @@ pub(crate) fn rules(environment: &Environment, scenario: &Scenario) -> Vec<Rule>
         rules.extend_from_slice(policy.rules());
     }
     rules
+}
+
+/// Whether a policy of this scenario's has a rule for the kind. Unlike a hook, a policy that is
+/// asked and allows leaves no sign.
+pub(crate) fn has_policy_on(
+    environment: &Environment,
+    scenario: &Scenario,
+    resource: &Resource,
+) -> bool {
+    policy_rules(environment, scenario).iter().any(|rule| {
+        let mut patterns = rule.patterns();
+        patterns.any(|pattern| rule.covers(resource, pattern.subresource))
+    })
 }
 
 /// Whether some hook of this name matches the operation on this kind.

@@ -31,13 +31,13 @@ use self::{
     store::Store,
     summary::Summary,
 };
-use super::{installed, probe::rehearse, steps::create};
+use super::{installed, steps::create};
 use crate::{
-    environment::{Environment, Error},
+    environment::{Environment, Error, upkeep},
     host::runtime::lock,
     k8s::{operation::Operation, resource::Resource, rule::Rule},
     project::scenario::{Action, FieldValidation, Outcome, Patch, Scenario, Subject, Verb},
-    runner::{Depth, Session},
+    runner::{Depth, Session, StepError},
     transcript::Record,
 };
 
@@ -87,6 +87,7 @@ pub(crate) async fn replay(
         done += 1;
         progress(done, total);
     }
+    upkeep::verify_hooks(environment).await?;
     Ok(summary.into_cases(environment, listing))
 }
 
@@ -128,7 +129,7 @@ impl Replay<'_> {
         let object = self.store.restored(entry);
         let mut created = None;
         if self.is_matched(Operation::Create, &resource) {
-            created = self.ask(create(object.clone())).await?;
+            created = self.ask(create(object.clone()), &mut visit).await?;
         }
 
         let environment = &self.session.environment;
@@ -173,7 +174,9 @@ impl Replay<'_> {
             Some(Effect::Broken | Effect::Refused | Effect::Warned)
         );
         if may_be_early
-            && let Some(record) = self.ask(create(self.store.restored(visit.entry))).await?
+            && let Some(record) = self
+                .ask(create(self.store.restored(visit.entry)), &mut visit)
+                .await?
         {
             // That the name is taken is found out only after every hook has let it through.
             let has_reached_all = record.outcome != Outcome::Invalid || record.code == 409;
@@ -194,7 +197,7 @@ impl Replay<'_> {
                 api_version: Some(resource.api_version()),
                 ..Action::on(Verb::Patch, subject)
             };
-            if let Some(record) = self.ask(update).await? {
+            if let Some(record) = self.ask(update, &mut visit).await? {
                 visit.is_judged = true;
                 visit.remarks.extend(remark::on_valid(record));
             }
@@ -202,21 +205,26 @@ impl Replay<'_> {
         Ok(visit)
     }
 
-    async fn ask(&self, action: Action) -> Result<Option<Record>, Error> {
+    /// Sends a dry run. If that cannot be done, the visit gets a remark that says why.
+    async fn ask(&self, action: Action, visit: &mut Visit<'_>) -> Result<Option<Record>, Error> {
         // A real cluster only warns of a field that a new schema lacks.
         let action = Action {
             field_validation: FieldValidation::Warn,
             is_verbatim: true,
             ..action
         };
-        let record = rehearse(self.session, &action).await?;
-        if record
-            .as_ref()
-            .is_some_and(|it| it.outcome == Outcome::Failed)
-        {
+        let record = match self.session.rehearse(&action, None).await {
+            Ok(record) => record,
+            Err(StepError::Mistake(reason)) => {
+                visit.remarks.push(Remark::unusable(reason));
+                return Ok(None);
+            }
+            Err(StepError::Environment(error)) => return Err(error),
+        };
+        if record.outcome == Outcome::Failed {
             self.session.environment.revive().await?;
         }
-        Ok(record)
+        Ok(Some(record))
     }
 
     /// Whether a rule matches the kind, in this version or in an equivalent one.

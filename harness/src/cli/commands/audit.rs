@@ -67,13 +67,18 @@ impl Work for Auditing {
                 detail: progress.detail,
             });
         });
-        let Report { cases, warnings } = report.await?;
+        let Report {
+            cases,
+            warnings,
+            error,
+        } = report.await?;
         for case in cases {
             let _ = events.send(Event::Finished(case));
         }
-        Ok(End {
+        let end = End {
             warnings,
             ..End::default()
-        })
+        };
+        error.map_or(Ok(end), Err)
     }
 }

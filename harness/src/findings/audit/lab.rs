@@ -74,6 +74,7 @@ impl<'a> Lab<'a> {
         probe::in_session(self.environment, &whole, async |probe| {
             if let Some(problem) = probe.set_up(&setting).await? {
                 tracing::info!(self.check.name, %problem, "an experiment's setting failed");
+                self.ledger.note_unrepeated(self.check, &origin.title);
                 return Ok(());
             }
             work(&mut Trial::new(probe, self.ledger, self.check, origin)).await

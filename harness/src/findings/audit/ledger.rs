@@ -1,6 +1,6 @@
 //! What the checks have tried and seen so far.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
     check::Description,
@@ -13,6 +13,8 @@ use crate::findings::finding::{Explanation, Severity};
 pub(super) struct Ledger {
     /// How many requests each check has sent that put its question to a hook or a policy.
     tried: HashMap<&'static str, usize>,
+    /// The requests on which a check could not experiment, since the steps before them failed.
+    unrepeated: HashMap<&'static str, BTreeSet<String>>,
     /// How often each check has asked for each variation.
     asked: HashMap<(&'static str, String), usize>,
     entries: Vec<Entry>,
@@ -43,6 +45,16 @@ impl Ledger {
 
     pub fn tried(&self, check: &Description) -> usize {
         self.tried.get(check.name).copied().unwrap_or_default()
+    }
+
+    pub fn note_unrepeated(&mut self, check: &Description, title: &str) {
+        let titles = self.unrepeated.entry(check.name).or_default();
+        titles.insert(title.to_owned());
+    }
+
+    pub fn unrepeated(&self, check: &Description) -> Vec<&str> {
+        let titles = self.unrepeated.get(check.name).into_iter().flatten();
+        titles.map(String::as_str).collect()
     }
 
     /// Whether the check has asked for this variation fewer than `most` times before. Scenarios

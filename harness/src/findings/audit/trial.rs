@@ -9,6 +9,7 @@ use super::{
 use crate::{
     environment::Error,
     findings::{
+        installed,
         probe::Probe,
         steps::{allowed, as_dry_run},
         trouble::{Nature, Trouble, UNESCAPED_SLASH, gist},
@@ -123,8 +124,18 @@ impl<'a, 'session> Trial<'a, 'session> {
         if !matches!(record.outcome, Outcome::Allowed | Outcome::Denied) {
             return Ok(None);
         }
-        self.count();
+        if self.has_reached_admission(&variation.action, &record) {
+            self.count();
+        }
         Ok(Some(record))
+    }
+
+    /// A rule's match is no proof that its hook was asked, since a selector may leave it out.
+    fn has_reached_admission(&self, action: &Action, record: &Record) -> bool {
+        let (environment, scenario) = (self.probe.environment(), &self.origin.scenario);
+        record.has_calls()
+            || (self.probe.resource(action))
+                .is_some_and(|kind| installed::has_policy_on(environment, scenario, &kind))
     }
 
     /// Reports the record's malfunction, if it has one and the request is valid past the hooks.

@@ -51,10 +51,9 @@ pub(super) async fn conclude(
             .extract_if(.., |group| group.check().name == check.name)
             .collect();
         if own.is_empty() {
-            let (status, note) = match (echoes.get(check.name), ledger.tried(check)) {
-                (Some(other), _) => (Status::Skipped, format!("it runs into what {other} found")),
-                (None, 0) => (Status::Skipped, format!("it needs {}", check.needs)),
-                (None, count) => (Status::Passed, format!("{count} tried")),
+            let (status, note) = match echoes.get(check.name) {
+                Some(other) => (Status::Skipped, format!("it runs into what {other} found")),
+                None => without_finding(check, &ledger),
             };
             cases.push(Case {
                 id: check.name.to_owned(),
@@ -72,7 +71,32 @@ pub(super) async fn conclude(
     Ok(Report {
         cases,
         warnings: waivers.warnings(),
+        error: None,
     })
+}
+
+/// The verdict on a check that found nothing, and its note.
+fn without_finding(check: &Description, ledger: &Ledger) -> (Status, String) {
+    let unrepeated = ledger.unrepeated(check).join(", ");
+    let gap = format!("it could not repeat the steps before {unrepeated}");
+    match (ledger.tried(check), unrepeated.is_empty()) {
+        (0, true) => (Status::Skipped, format!("it needs {}", check.needs)),
+        (0, false) => (Status::Skipped, gap),
+        (count, true) => (Status::Passed, format!("{count} tried")),
+        (count, false) => (Status::Passed, format!("{count} tried; {gap}")),
+    }
+}
+
+/// The findings of an audit that was cut short. Nothing can be shrunk, and no check has passed.
+pub(super) fn salvage(environment: &Environment, mut ledger: Ledger, folder: &Path) -> Vec<Case> {
+    let mut waivers = Waivers::new(&environment.project.config.audit.waive);
+    let groups = grouped(ledger.take_entries(), &mut waivers).into_iter();
+    let mut cases: Vec<_> = groups
+        .filter(|group| group.waiver.is_none())
+        .map(|group| group.finding().into_case(environment, folder))
+        .collect();
+    number_namesakes(&mut cases);
+    cases
 }
 
 /// Sorts entries into causes. Culprits with a waiver get a group of their own.
@@ -215,6 +239,21 @@ mod tests {
             summary(entries.into(), &[serde_json::from_value(waiver).unwrap()]),
             ["finalizer a,c -", "finalizer b meant"]
         );
+    }
+
+    #[test]
+    fn an_experiment_that_could_not_be_made_is_named() {
+        let check = entry("finalizer", seen("a")).check;
+        let mut ledger = Ledger::default();
+        ledger.note_unrepeated(check, "`create A/a` of a");
+        let gap = "it could not repeat the steps before `create A/a` of a";
+        assert_eq!(
+            without_finding(check, &ledger),
+            (Status::Skipped, gap.into())
+        );
+        ledger.count(check);
+        let note = format!("1 tried; {gap}");
+        assert_eq!(without_finding(check, &ledger), (Status::Passed, note));
     }
 
     #[test]
