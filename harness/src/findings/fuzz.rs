@@ -31,7 +31,7 @@ use self::{
 };
 pub(crate) use self::{bench::Projects, failure::NAMES, tally::Tally};
 use crate::{
-    environment::Error,
+    environment::{Error, upkeep},
     project::{scenario::Scenario, source::Problem},
     runner::event::{Case, Status},
 };
@@ -98,6 +98,16 @@ impl<'a> Fuzzer<'a> {
             let problem = place.problem("the fuzzer could not send any valid object");
             let help = "write a scenario that creates one, for it to start from";
             return Err(Error::Input(problem.help(help).into()));
+        }
+        let is_unasked = self.targets.iter().all(|target| target.tried.is_empty());
+        if is_unasked && self.sightings.is_empty() {
+            let place = self.projects.own.project.config.place.at("scenarios");
+            let problem = place.problem("no hook was asked about any of the cases");
+            let help = "write a scenario whose namespace and object the hook's selectors match";
+            return Err(Error::Input(problem.help(help).into()));
+        }
+        for environment in self.projects.each() {
+            upkeep::verify_hooks(environment).await?;
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ use crate::{
     findings::{
         edit::merged,
         generator::{Density, Generator},
+        installed,
         probe::rehearse,
         steps::{allowed, as_dry_run, create, past_hooks},
     },
@@ -57,7 +58,7 @@ pub(super) struct Batch<'a> {
 }
 
 pub(super) enum Ending {
-    /// Its cases were sent, and these moves were among the valid ones.
+    /// Its cases were sent, and something judged a valid one of each of these moves.
     Sent(BTreeSet<Move>),
     GivenFailed(Problem),
     NoValidObject,
@@ -153,6 +154,11 @@ impl Batch<'_> {
         let mut planner = Planner::new(self.target, generator, self.experience, starts);
         planner.omits_required = projects.rival.is_some();
         let known = &Known::default();
+        // A selector may keep every hook from being asked. Policies and CEL rules leave no sign.
+        let is_judged_unseen = self.target.blueprint.has_rules()
+            || projects.each().any(|environment| {
+                installed::has_policy_on(environment, self.setting, self.target.resource())
+            });
         let mut tried = BTreeSet::new();
         let mut unsent = self.size;
         // Answers are taken in the order of their requests, and each lets one more go. So the
@@ -176,7 +182,8 @@ impl Batch<'_> {
             };
             planner.learn(&plan, &answer.record, answer.counted);
             count(answer.counted);
-            if answer.counted != Counted::Invalid {
+            let is_judged = is_judged_unseen || answer.record.has_calls();
+            if answer.counted != Counted::Invalid && is_judged {
                 tried.insert(plan.made);
             }
             if answer.record.outcome == Outcome::Failed {

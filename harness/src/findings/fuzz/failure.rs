@@ -9,11 +9,11 @@ use crate::{
         finding::{Explanation, Severity},
         probe::rehearse,
         second_pass::{NOT_IDEMPOTENT, second_pass},
-        steps::{allowed, past_hooks},
+        steps::{allowed, expecting, past_hooks},
         trouble::{Nature, Trouble, UNESCAPED_SLASH},
     },
     k8s::registration::Phase,
-    project::scenario::{Action, Outcome, Step},
+    project::scenario::{Action, Expect, Outcome, Step},
     runner::Session,
     transcript::{Decision, Record, Redactor, ServerDecision},
 };
@@ -109,7 +109,7 @@ pub(super) async fn examine(
         action,
         record,
     };
-    let broken_rules = case.broken_rules();
+    let broken_rules = case.broken_rules().await?;
     if !broken_rules.is_empty() {
         return Ok((Counted::Failed, broken_rules));
     }
@@ -154,6 +154,32 @@ fn troubles(record: &Record) -> Vec<Trouble> {
     troubles
 }
 
+/// What the API server says of each CEL rule of the CRD that it could not evaluate.
+fn unevaluated_rules(record: &Record) -> Vec<&str> {
+    let decisions = record.decisions.iter();
+    let messages = decisions.filter_map(|decision| match decision {
+        Decision::Server(ServerDecision::BrokenRule {
+            message,
+            rule: None,
+            ..
+        }) => Some(message),
+        _ => None,
+    });
+    messages.map(String::as_str).collect()
+}
+
+/// A step that passes once every rule can be evaluated. What else is invalid in it stays so.
+fn past_broken_rules(action: Action, record: &Record) -> Step {
+    if record.causes.len() == unevaluated_rules(record).len() {
+        return allowed(action);
+    }
+    let expect = Expect {
+        cel: vec!["!message.contains(' evaluating rule: ')".to_owned()],
+        ..Expect::outcome(Outcome::Invalid)
+    };
+    expecting(action, expect)
+}
+
 /// A case with its answer.
 struct Examined<'a> {
     session: &'a Session,
@@ -185,19 +211,31 @@ impl Examined<'_> {
     }
 
     /// The CRD's rules that could not be evaluated.
-    fn broken_rules(&self) -> Vec<Failure> {
+    async fn broken_rules(&self) -> Result<Vec<Failure>, Error> {
+        let broken = unevaluated_rules(self.record);
+        let Some(located) = self
+            .session
+            .locate(self.action)
+            .ok()
+            .filter(|_| !broken.is_empty())
+        else {
+            return Ok(Vec::new());
+        };
+        // The broken rule has kept the case from the validating hooks, which may rightly refuse it
+        // once the rule is mended. So the step goes past them, unless it takes a mutator's change.
+        let unhooked = past_hooks(self.action.clone());
+        let alone = rehearse(self.session, &unhooked).await?.unwrap_or_default();
         let mut failures = Vec::new();
-        for decision in &self.record.decisions {
-            if let Decision::Server(ServerDecision::BrokenRule { message, rule, .. }) = decision
-                && rule.is_none()
-                && let Ok(located) = self.session.locate(self.action)
-            {
-                let crd = located.resource.full_name();
-                let what = format!("the API server {message}");
-                failures.push(self.fault("broken-rule", &crd, RULE_FAILS, &what));
+        for message in broken {
+            let what = format!("the API server {message}");
+            let crd = located.resource.full_name();
+            let mut failure = self.fault("broken-rule", &crd, RULE_FAILS, &what);
+            if unevaluated_rules(&alone).contains(&message) {
+                failure.step = past_broken_rules(unhooked.clone(), &alone);
             }
+            failures.push(failure);
         }
-        failures
+        Ok(failures)
     }
 
     async fn judge(&self, troubles: Vec<Trouble>) -> Result<(Counted, Vec<Failure>), Error> {

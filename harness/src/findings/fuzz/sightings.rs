@@ -67,6 +67,10 @@ impl Sightings {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
     fn position(&self, failure: &Failure) -> Option<usize> {
         let mut related = Vec::new();
         for (index, group) in self.groups.iter().enumerate() {

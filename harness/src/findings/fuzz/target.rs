@@ -172,6 +172,9 @@ impl Target {
             let advice =
                 "no valid object was sent; give it a scenario to start from, or more cases";
             (Status::Skipped, advice.to_owned())
+        } else if self.tried.is_empty() {
+            let advice = "no hook was asked; give it a scenario that the hook's selectors match";
+            (Status::Skipped, advice.to_owned())
         } else if untried.is_empty() {
             (Status::Passed, tally.to_string())
         } else {

@@ -92,10 +92,6 @@ fn each_planted_bug_leaves_a_scenario_that_passes_once_it_is_fixed() {
         );
     let earlier = r#"object.metadata.?annotations.?seen.orValue("") + "#;
     project.edit("deploy/tally.yaml", earlier, "");
-    // The broken rule has kept its case from the hook, which may rightly refuse that size.
-    project
-        .edit("hooks.py", "size > 1000", "False")
-        .edit("hooks.py", "size < 0", "False");
     let output = project.run(&["test", "--update"]);
     output.exits(0).says("7 passed, 0 failed");
 }
@@ -112,6 +108,22 @@ fn a_failure_that_does_not_recur_and_a_failing_given_fail_the_run() {
     let expected = ["broken-call: pods.example.com", "given: hollow"];
     assert_eq!(failures(output.exits(1)), expected, "{}", output.text);
     output.says("the once bug").says("did not recur");
+}
+
+#[test]
+fn a_hook_that_its_selector_leaves_out_passes_neither_the_fuzzer_nor_the_audit() {
+    let project = project();
+    register(&project, "Validating", "judge", &["widgets"]);
+    let selector = r#""objectSelector":{"matchLabels":{"no":"object"}},"rules""#;
+    let widget = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: {size: 1}}";
+    project
+        .edit("deploy/judge.json", r#""rules""#, selector)
+        .scenario("a", &format!("steps: [{{create: {widget}}}]"));
+    project
+        .run(&["fuzz", "--seed=1", "--cases=40"])
+        .exits(2)
+        .says("SKIP Widget: no hook was asked");
+    project.run(&["audit"]).says("SKIP missing-parent");
 }
 
 #[test]
