@@ -50,11 +50,16 @@ const IMMUTABLE: [&str; 12] = [
     "downgrad",
 ];
 /// How hooks say, in lower case, that they have no code for a kind.
-const UNKNOWN: [&str; 7] = [
-    "not support",
+const UNKNOWN_KIND: [&str; 5] = [
+    "invalid kind",
+    "unexpected kind",
+    "unknown kind",
     "unsupported kind",
     "unsupported resource",
-    "unknown kind",
+];
+/// The same, but only beside the kind's name.
+const UNKNOWN: [&str; 4] = [
+    "not support",
     "unexpected",
     "unhandled",
     "is registered for",
@@ -162,7 +167,8 @@ impl Trouble {
 
     /// Whether it is a refusal that says that the hook does not know this kind.
     pub fn rejects_kind(&self, kind: &str) -> bool {
-        self.nature == Nature::Refused && self.what.contains(kind) && mentions(&self.what, &UNKNOWN)
+        let names_it = self.what.contains(kind) && mentions(&self.what, &UNKNOWN);
+        self.nature == Nature::Refused && (names_it || mentions(&self.what, &UNKNOWN_KIND))
     }
 
     /// Whether it is a refusal that says that its rule is one for new objects.

@@ -182,7 +182,7 @@ fn the_planted_bugs_twins_are_clean() {
     assert_eq!(findings(output.exits(0)), [""; 0]);
     let checks = "older-object create-update container-lists subresources long-names determinism \
                   collision conversion explicit-values restricted-namespace control-plane \
-                  finalizer wildcards dead-rule";
+                  finalizer untried-kinds dead-rule immutability stale-label lookups";
     for check in checks.split(' ') {
         output.says(&format!("PASS {check}: "));
     }
@@ -204,5 +204,5 @@ fn a_check_that_tries_nothing_is_skipped_and_a_failing_scenario_fails() {
         .run(&["audit"])
         .exits(1)
         .says("FAIL scenario: a")
-        .says("0 passed, 1 failed, 24 skipped");
+        .says("0 passed, 1 failed, 27 skipped");
 }

@@ -14,16 +14,19 @@ mod explicit_values;
 mod finalizer;
 mod generate_name;
 mod idempotence;
+mod immutability;
 mod long_names;
+mod lookups;
 mod missing_parent;
 mod older_object;
 mod protocol;
 mod restricted_namespace;
 mod scale_bypass;
 mod self_lockout;
+mod stale_label;
 mod subresources;
 mod unknown_fields;
-mod wildcards;
+mod untried_kinds;
 
 use super::check::Check;
 
@@ -43,10 +46,13 @@ pub(super) fn all() -> Vec<Box<dyn Check>> {
         Box::new(finalizer::Finalizer),
         Box::new(older_object::OlderObject),
         Box::new(create_update::CreateUpdate),
+        Box::new(immutability::Immutability::default()),
+        Box::new(stale_label::StaleLabel),
+        Box::new(lookups::Lookups),
         Box::new(container_lists::ContainerLists),
         Box::new(scale_bypass::ScaleBypass),
         Box::new(subresources::Subresources),
-        Box::new(wildcards::Wildcards),
+        Box::new(untried_kinds::UntriedKinds),
         Box::new(dead_rule::DeadRule),
         Box::new(conversion::Conversion),
         Box::new(restricted_namespace::RestrictedNamespace),

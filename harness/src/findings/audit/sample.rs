@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     findings::{
-        edit::{self, differences, generalised},
+        edit::{self, differences, generalised, nodes},
         installed,
         probe::Probe,
         trouble::gist,
@@ -48,6 +48,7 @@ pub(super) struct Sample {
     pub denials: Vec<Denial>,
     /// The hooks that are called, and the policies that do more than let it pass.
     pub asked: BTreeSet<String>,
+    pub calls_hook: bool,
     /// The fields that mutators change, with `*` for indexes.
     pub changed: BTreeSet<String>,
     /// The operations on its kind that some hook or policy matches.
@@ -170,6 +171,7 @@ impl Sample {
                 .iter()
                 .map(|decision| decision.by().to_owned())
                 .collect(),
+            calls_hook: record.has_calls(),
             changed: changed.map(|pointer| generalised(&pointer)).collect(),
             checked: checked.collect(),
             handle: probe.by_name(&action),
@@ -238,6 +240,32 @@ impl Sample {
         }
     }
 
+    /// The scenario's earlier creates whose objects this one may need. What decides who is asked,
+    /// and in which namespace, is not among them.
+    pub fn references(&self, object: &Value) -> Vec<(&Action, &Value)> {
+        let mut references = Vec::new();
+        for step in self.origin.earlier_steps() {
+            let action = &step.action;
+            let is_stored = matches!(action.verb, Verb::Create | Verb::Apply)
+                && step.expect.outcome == Outcome::Allowed
+                && !action.dry_run
+                && action.subresource.is_none();
+            let Some(other) = action.object().filter(|_| is_stored) else {
+                continue;
+            };
+            let is_machinery = other.is_namespace()
+                || other.is_crd()
+                || other.is_registration()
+                || other.is_policy()
+                || other.is_policy_binding();
+            let may_be_needed = other.kind() != object.kind() || is_named(object, other);
+            if !is_machinery && !other.name().is_empty() && may_be_needed {
+                references.push((action, other));
+            }
+        }
+        references
+    }
+
     /// The objects that other samples were allowed to create in this kind and version. Those most
     /// likely to be allowed here as well come first.
     pub fn allowed_kin<'a>(&self, samples: &'a [Self]) -> Vec<&'a Value> {
@@ -258,6 +286,12 @@ impl Sample {
         });
         kin.into_iter().map(|(_, object)| object).collect()
     }
+}
+
+/// Whether some value of the object is the other's name.
+pub(super) fn is_named(object: &Value, other: &Value) -> bool {
+    let mut values = nodes(object).into_iter();
+    values.any(|(pointer, value)| *value == other.name() && pointer != "/metadata/name")
 }
 
 /// Whether an apply made its object, or would have if it had been allowed.

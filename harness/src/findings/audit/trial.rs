@@ -185,6 +185,8 @@ impl<'a, 'session> Trial<'a, 'session> {
         match (trouble.nature, action.verb) {
             // Such a message names the patch's path, which is as good as the line of code.
             (Nature::Unusable | Nature::UnescapedSlash, _) => what,
+            // The API server's words depend on what the object had before, and the cause does not.
+            (Nature::MadeInvalid, Verb::Patch) => format!("{subresource} made invalid"),
             // Many servers fail with the same words whatever the cause. Each check varies a create
             // in its own way, whereas several make the same harmless update.
             (_, Verb::Create) => format!("{} {subresource} {what}", self.check.name),

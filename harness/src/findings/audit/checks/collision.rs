@@ -12,14 +12,13 @@ use crate::{
             sighting::Sighting,
             trial::{Trial, Variation},
         },
-        edit::{self, differences, excerpt},
+        edit::{self, cel_path},
         finding::Explanation,
         pods,
-        steps::{as_dry_run, resulting_in},
+        steps::{as_dry_run, satisfying},
         trouble::{Nature, Trouble},
     },
     k8s::{object::Fields, pointer::escape},
-    project::scenario::Outcome,
     transcript::{Record, decision::Change},
 };
 
@@ -33,8 +32,8 @@ const SAME_NAME: Explanation = Explanation {
     fix: "Look for each item by its name before you add it.",
 };
 const STOPS_EARLY: Explanation = Explanation {
-    consequence: "It takes its volume for a sign that all is done, so containers get nothing if \
-                  the user has that volume too, or if another hook adds them later.",
+    consequence: "It takes its volume or a variable for a sign that all is done, so containers go \
+                  without the rest if the user has that too, or if another hook adds them later.",
     fix: "Look for each thing that you add on its own.",
 };
 
@@ -56,7 +55,7 @@ impl Check for Collision {
             method: "Puts the items that a mutator adds into the object first, under other names, \
                      so that they have the same mount path, port or key. Reports a break or an \
                      invalid result. With the same names, an invalid result is advice, and so \
-                     is a mutator that stops at its volume.",
+                     is a mutator that stops at its volume or variable.",
             needs: "a mutator that adds an item to a list",
             explanation: Explanation {
                 consequence: "It adds an item with a mount path, port or key that the user's own \
@@ -94,8 +93,10 @@ impl Check for Collision {
                 }
                 if let Some(variation) = variation(trial, sample, object, &additions, list) {
                     let record = try_same_names(trial, &variation, &all[index]).await?;
-                    if let Some(record) = record.filter(|_| list.ends_with("/volumes")) {
-                        report_early_stop(trial, mutator.by(), &variation, &record, change);
+                    if let Some(record) = record
+                        && let Some(missing) = left_out(&all, &all[index], change, &record)
+                    {
+                        report_early_stop(trial, mutator.by(), &variation, missing);
                     }
                 }
             }
@@ -129,33 +130,55 @@ async fn try_same_names(
     Ok(record)
 }
 
-/// Reports a mutator that does nothing at all to an object which has only its volume so far.
-fn report_early_stop(
-    trial: &mut Trial,
-    mutator: &str,
-    variation: &Variation,
-    record: &Record,
+/// What the containers no longer get, now that the user has written `given`.
+fn left_out<'a>(
+    all: &'a [Addition],
+    given: &Addition,
     usual: Change,
-) {
-    let has_acted = record
-        .mutations()
-        .any(|(decision, _)| decision.by() == mutator);
-    let mut changed = differences(usual.before, usual.after).into_iter();
-    let Some(missing) = changed.find(|pointer| is_in_containers(pointer)) else {
-        return;
-    };
-    if record.outcome == Outcome::Allowed && !has_acted {
-        let (title, difference) = (trial.title(), &variation.difference);
-        let evidence = format!("In {title} {difference}, it leaves out {missing}.");
-        let mut part = trial.probe.portable(&excerpt(usual.after, &missing));
-        pods::remove_token_volume(&mut part);
-        let sighting = Sighting::new(mutator, evidence)
-            .advice()
-            .explained_by(STOPS_EARLY);
-        // The usual request is held to the same, so that shrinking keeps what is expected.
-        let usual = variation.control.clone().map(as_dry_run);
-        let requests = usual.into_iter().chain([variation.action.clone()]);
-        trial.report(sighting.shown_by(requests.map(|action| resulting_in(action, part.clone()))));
+    record: &Record,
+) -> Option<&'a Addition> {
+    let result = record.object.as_ref()?;
+    let mut missing = all.iter().filter(|added| {
+        is_in_containers(&added.list) && added.is_in(usual.after) && !added.is_in(result)
+    });
+    if given.list.ends_with("/volumes") {
+        return missing.next();
+    }
+    // A variable of the user's may well be the sign to leave the Pod alone. But then nothing needs
+    // the volume either.
+    let is_variable = given.list.ends_with("/env");
+    missing.find(|mount| {
+        let mut volumes = all.iter().filter(|added| added.list.ends_with("/volumes"));
+        is_variable
+            && mount.list.ends_with("/volumeMounts")
+            && volumes.any(|it| it.item["name"] == mount.item["name"] && it.is_in(result))
+    })
+}
+
+fn report_early_stop(trial: &mut Trial, mutator: &str, variation: &Variation, missing: &Addition) {
+    let (title, difference) = (trial.title(), &variation.difference);
+    let (list, name) = (&missing.list, &missing.item["name"]);
+    let evidence = format!("In {title} {difference}, it leaves {name} out of {list}.");
+    let sighting = Sighting::new(mutator, evidence)
+        .advice()
+        .explained_by(STOPS_EARLY);
+    let object = variation.action.object().unwrap_or(&Value::Null);
+    let is_there = format!(
+        "{}.exists(item, item.name == {name})",
+        cel_path(object, list)
+    );
+    // The usual request is held to the same, so that shrinking keeps what is expected.
+    let usual = variation.control.clone().map(as_dry_run);
+    let requests = usual.into_iter().chain([variation.action.clone()]);
+    trial.report(sighting.shown_by(requests.map(|action| satisfying(action, is_there.clone()))));
+}
+
+impl Addition {
+    /// Whether the object's list has an item of this one's name.
+    fn is_in(&self, object: &Value) -> bool {
+        let name = &self.item["name"];
+        let mut items = object.items(&self.list).iter();
+        name.is_string() && items.any(|item| item["name"] == *name)
     }
 }
 

@@ -45,6 +45,11 @@ const CANNOT_BE_WRITTEN: Explanation = Explanation {
                   gets an internal error.",
     fix: "Convert every object that the schema allows, or refuse it in the schema.",
 };
+const LACKS_A_REQUIRED_FIELD: Explanation = Explanation {
+    consequence: "An object that is written in one version lacks a field that another requires, \
+                  so controllers meet what their schema rules out, and a backup cannot be restored.",
+    fix: "Fill the field in when you convert, or refuse such an object in every version.",
+};
 /// The API server's words for a call that got no answer, and for one that got an HTTP error.
 const UNANSWERED: [&str; 2] = ["failed: Post ", "an error on the server"];
 
@@ -64,7 +69,8 @@ impl Check for Conversion {
             method: "Writes the scenarios' objects and generated ones in each served version, \
                      reads and writes them through each other version, and reads them back. \
                      Reports a failed conversion, and anything lost or changed. A quantity or \
-                     duration that is only spelled differently is advice.",
+                     duration that is only spelled differently is advice, and so is a missing field \
+                     that the other version requires.",
             needs: "a CRD with a conversion webhook and two served versions",
             explanation: Explanation {
                 consequence: "A field does not survive the way through another version, so any \
@@ -192,6 +198,7 @@ impl Trip<'_> {
             {
                 return Ok(());
             }
+            self.report_invalid_view(trial, &look, &way).await?;
             trial.lead_up(update).await?;
             let back = trial
                 .probe
@@ -207,6 +214,37 @@ impl Trip<'_> {
             if self.report_loss(trial, &read, &expected, &back, &way) {
                 return Ok(());
             }
+        }
+        Ok(())
+    }
+
+    /// Reports an object that `look` reads in a version whose schema refuses it. The API server
+    /// does not validate what a converter gives, and lets an update keep what was invalid before.
+    async fn report_invalid_view(
+        &self,
+        trial: &mut Trial<'_, '_>,
+        look: &Action,
+        way: &str,
+    ) -> Result<(), Error> {
+        let Some(view) = trial
+            .probe
+            .send(look)
+            .await?
+            .and_then(|record| record.object)
+        else {
+            return Ok(());
+        };
+        let other_name = json!({"metadata": {"name": "audit-copy"}});
+        let copy = past_hooks(create(merged(&trial.probe.creatable(&view), &other_name)));
+        let record = trial.probe.dry_run(&copy).await?.unwrap_or_default();
+        let causes = record.causes.iter();
+        // A generated text may miss the other version's pattern. A missing field is no such chance.
+        let mut missing = causes.filter(|cause| cause["reason"] == "FieldValueRequired");
+        if let Some(cause) = missing.next() {
+            let (title, field) = (trial.title(), cause.text("/field"));
+            let evidence = format!("When the object of {title} is {way}, it lacks {field}.");
+            let sighting = Sighting::new(&self.home.full_name(), evidence);
+            trial.report(sighting.advice().explained_by(LACKS_A_REQUIRED_FIELD));
         }
         Ok(())
     }

@@ -39,7 +39,7 @@ impl Check for ExplicitValues {
             name: "explicit-values",
             method: "Sets each integer field to 2^53+1, and reports it if a mutator rounds that. \
                      Sets each field that a mutator defaults to `0`, `false` or `\"\"`; if that is \
-                     overwritten, it is advice.",
+                     overwritten and another value is not, it is advice.",
             needs: "a mutator that is asked about an object with an integer or a defaulted field",
             explanation: Explanation {
                 consequence: "It reads integers as floats, so it silently changes large ones, such \
@@ -99,15 +99,14 @@ fn declared_integers(pointer: &str, value: &Value, schema: &Value, found: &mut V
     }
 }
 
-/// Each scalar that a mutator adds outside the metadata, with the zero of its type, or with true
-/// where false is the default.
+/// Each scalar that a mutator adds outside the metadata, with the zero of its type.
 fn defaulted_fields(record: &Record) -> Vec<(String, Value)> {
     let mut fields = Vec::new();
     for (_, change) in record.mutations() {
         for (pointer, default) in nodes(change.after) {
             let zero = match default {
                 Value::Number(_) => json!(0),
-                Value::Bool(default) => json!(!default),
+                Value::Bool(_) => json!(false),
                 Value::String(_) => json!(""),
                 _ => continue,
             };
@@ -155,6 +154,9 @@ async fn set(
         if result == value || (is_large && !is_rounded(result)) {
             continue;
         }
+        if !is_large && is_enforced(trial, sample, object, pointer, result).await? {
+            continue;
+        }
         let evidence = format!(
             "In {}, {value} at {pointer} becomes {result}.",
             trial.title()
@@ -169,6 +171,25 @@ async fn set(
         trial.report(sighting);
     }
     Ok(())
+}
+
+/// Whether another value is overwritten too. Then the mutator's is no default, but a rule.
+async fn is_enforced(
+    trial: &mut Trial<'_, '_>,
+    sample: &Sample,
+    object: &Value,
+    pointer: &str,
+    default: &Value,
+) -> Result<bool, Error> {
+    let other = match (default.as_str(), default.as_i64()) {
+        (Some(text), _) => json!(format!("{text}1")),
+        (_, Some(number)) => json!(number.saturating_add(1)),
+        _ => return Ok(false),
+    };
+    let varied = edit::with(object, pointer, other).unwrap_or_default();
+    let record = trial.probe.dry_run(&sample.creating(varied)).await?;
+    let result = record.and_then(|record| record.object).unwrap_or_default();
+    Ok(result.pointer(pointer) == Some(default))
 }
 
 /// Whether it is the float next to [`LARGE`]. A value that is capped or replaced is meant.

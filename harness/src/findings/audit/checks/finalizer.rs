@@ -11,11 +11,10 @@ use crate::{
         audit::{
             check::{Check, Description},
             lab::Lab,
-            sample::{FINALIZER, Sample, named, with_finalizer},
+            sample::{FINALIZER, Sample, is_named, named, with_finalizer},
             sighting::Sighting,
             trial::{Trial, Variation},
         },
-        edit::nodes,
         finding::Explanation,
         steps::{past_hooks, resulting_in},
         trouble::Trouble,
@@ -88,7 +87,7 @@ impl Check for Finalizer {
         });
         for sample in samples {
             if let Some(object) = sample.created(Outcome::Allowed) {
-                let references = references(sample, object);
+                let references = sample.references(object);
                 let kinds: BTreeSet<_> = references.iter().map(|(_, other)| other.kind()).collect();
                 let has_new_references = lab.is_due(format!("{} {kinds:?}", sample.family()), 1);
                 if lab.is_novel(sample) || has_new_references {
@@ -128,7 +127,7 @@ async fn allowed(trial: &mut Trial<'_, '_>, sample: &Sample, object: &Value) -> 
         return Ok(());
     }
     let is_free = release(trial, sample, &stored, State::Plain).await?;
-    let references = references(sample, object);
+    let references = sample.references(object);
     if !is_free || references.is_empty() {
         return Ok(());
     }
@@ -254,36 +253,4 @@ fn keeping_finalizers(sample: &Sample, name: &str, kept: &[&str]) -> Action {
         user: None,
         ..sample.patching(name, json!({"metadata": {"finalizers": kept}}))
     }
-}
-
-/// The scenario's earlier creates whose objects this one may need. What decides who is asked, and
-/// in which namespace, is not among them.
-fn references<'a>(sample: &'a Sample, object: &Value) -> Vec<(&'a Action, &'a Value)> {
-    let mut references = Vec::new();
-    for step in sample.origin.earlier_steps() {
-        let action = &step.action;
-        let is_stored = matches!(action.verb, Verb::Create | Verb::Apply)
-            && step.expect.outcome == Outcome::Allowed
-            && !action.dry_run
-            && action.subresource.is_none();
-        let Some(other) = action.object().filter(|_| is_stored) else {
-            continue;
-        };
-        let is_machinery = other.is_namespace()
-            || other.is_crd()
-            || other.is_registration()
-            || other.is_policy()
-            || other.is_policy_binding();
-        let may_be_needed = other.kind() != object.kind() || is_named(object, other);
-        if !is_machinery && !other.name().is_empty() && may_be_needed {
-            references.push((action, other));
-        }
-    }
-    references
-}
-
-/// Whether some value of the object is the other's name.
-fn is_named(object: &Value, other: &Value) -> bool {
-    let mut values = nodes(object).into_iter();
-    values.any(|(pointer, value)| *value == other.name() && pointer != "/metadata/name")
 }

@@ -43,8 +43,9 @@ impl Check for MissingParent {
         &Description {
             name: "missing-parent",
             method: "Sends an allowed create with each field absent, each map and list empty, and \
-                     an entry of the user's wherever a mutator adds one. Reports a break, an \
-                     invalid result, or that the user's entry is lost.",
+                     an entry of the user's wherever a mutator adds one. A Pod also goes \
+                     without its token's volume. Reports a break, an invalid result, or that the \
+                     user's entry is lost.",
             needs: "a scenario that creates an object which a hook or policy allows",
             explanation: Explanation {
                 consequence: "It fails, or wipes the user's entries, depending on whether an \
@@ -97,6 +98,11 @@ impl Check for MissingParent {
                 }
             }
         }
+        if pods::is_pod(object) && (novelty.is_due(trial, "", "tokenless") || reaches_new_code) {
+            let difference = "with no volume, not even its account's token".to_owned();
+            let variation = variation(sample, object, without_volumes(object), difference);
+            trial.send(&variation).await?;
+        }
         for (pointer, collection) in written {
             if novelty.is_due(trial, &pointer, "filled") || reaches_new_code {
                 add_neighbour(trial, sample, object, &pointer, collection).await?;
@@ -127,6 +133,20 @@ impl Novelty {
 
 fn variation(sample: &Sample, object: &Value, varied: Value, difference: String) -> Variation {
     Variation::of(sample.creating(varied), difference).unlike(sample.creating(object.clone()))
+}
+
+/// The API server gives a Pod a volume and mounts before any hook sees it, unless it opts out.
+fn without_volumes(pod: &Value) -> Value {
+    let opt_out = json!({"spec": {"automountServiceAccountToken": false, "volumes": null}});
+    let mut pod = edit::merged(pod, &opt_out);
+    for list in pods::CONTAINER_LISTS {
+        if let Some(Value::Array(containers)) = pod["spec"].get_mut(list) {
+            for container in containers {
+                json_patch::merge(container, &json!({"volumeMounts": null}));
+            }
+        }
+    }
+    pod
 }
 
 /// Each map and list that a mutator writes to, with what is in it afterwards.

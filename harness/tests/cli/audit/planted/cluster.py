@@ -20,7 +20,11 @@ def connection():
     return fields["server"], opener
 
 
-def has(collection, name):
+def items(collection):
     server, opener = connection()
     with opener.open(server + collection) as reply:
-        return any(item["metadata"]["name"] == name for item in json.load(reply)["items"])
+        return json.load(reply)["items"]
+
+
+def has(collection, name):
+    return any(item["metadata"]["name"] == name for item in items(collection))

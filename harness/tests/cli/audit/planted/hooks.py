@@ -76,6 +76,29 @@ def stops_at_its_volume(pod, _):
 
 
 @hook("Mutating", ["pods"], ["CREATE"])
+def stops_at_its_variable(pod, _):
+    volumes = pod["spec"].setdefault("volumes", [])
+    if not has(volumes, "name", "token"):
+        volumes.append({"name": "token", "emptyDir": {}})
+    for container in pod["spec"].get("containers", []):
+        if not has(container.setdefault("env", []), "name", "ROLE"):
+            container["env"].append({"name": "ROLE", "value": "a"})
+        elif BUG:
+            continue
+        if not has(container.setdefault("volumeMounts", []), "mountPath", "/token"):
+            container["volumeMounts"].append({"name": "token", "mountPath": "/token"})
+
+
+@hook("Mutating", ["pods"], ["CREATE"])
+def counts_on_the_token(pod, _):
+    volume = {"name": "cache", "emptyDir": {}}
+    if "volumes" not in pod["spec"] and not BUG:
+        pod["spec"]["volumes"] = [volume]
+    elif not has(pod["spec"].get("volumes", []), "name", "cache"):
+        return [{"op": "add", "path": "/spec/volumes/-", "value": volume}]
+
+
+@hook("Mutating", ["pods"], ["CREATE"])
 def appends_a_password_again(pod, _):
     for container in pod["spec"].get("containers", []):
         if BUG or not any(word.startswith("--password=") for word in container.get("args", [])):
@@ -94,6 +117,18 @@ def overwrites_zero(thing, _):
     spec = thing.setdefault("spec", {})
     if "size" not in spec or (BUG and spec["size"] == 0):
         spec["size"] = 3
+
+
+@hook("Mutating", ["things"])
+def enforces_a_size(thing, _):
+    """It has no bug: a value that nobody may choose is no default."""
+    thing.setdefault("spec", {})["size"] = 3
+
+
+@hook("Mutating", ["things"], ["CREATE"] if BUG else ["CREATE", "UPDATE"])
+def labels_only_once(thing, _):
+    if thing.get("spec", {}).get("colour", "").isalpha():
+        thing["metadata"].setdefault("labels", {})["colour"] = thing["spec"]["colour"][:63]
 
 
 @hook("Mutating", ["things"])
@@ -147,6 +182,26 @@ def names_the_singular(*_):
 def knows_too_few_kinds(_, request):
     if BUG and request["kind"]["kind"] == "Spare":
         return "the kind Spare is not supported"
+
+
+@hook("Validating", ["things", "services"] if BUG else ["things"], ["CREATE"])
+def keeps_an_old_rule(_, request):
+    if request["kind"]["kind"] != "Thing":
+        return "invalid kind for this review"
+
+
+@hook("Validating", ["things"])
+def freezes_what_is_set(thing, request):
+    old, new = (one.get("spec", {}).get("colour") for one in (request["oldObject"] or thing, thing))
+    if old != new and (not BUG or (old and new)):
+        return "its colour is immutable"
+
+
+@hook("Validating", ["things"], ["CREATE"])
+def reads_another_object(_, request):
+    for palette in cluster.items(f"/api/v1/namespaces/{request['namespace']}/configmaps"):
+        if "closed" in (palette["data"] if BUG else palette.get("data", {})):
+            return "a palette is closed"
 
 
 @hook("Validating", ["things"])
@@ -207,3 +262,5 @@ def convert(pair):
         annotations["example.com/second"] = spec["second"]
     if pair["apiVersion"].endswith("v2") and "example.com/second" in annotations:
         pair.setdefault("spec", {})["second"] = annotations.pop("example.com/second")
+    if pair["apiVersion"].endswith("v2") and "spec" in pair and not BUG:
+        pair["spec"].setdefault("second", "")

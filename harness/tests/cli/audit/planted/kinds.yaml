@@ -43,7 +43,10 @@ spec:
         openAPIV3Schema:
           type: object
           properties:
-            spec: {type: object, properties: {first: {type: string}, second: {type: string}}}
+            spec:
+              type: object
+              required: [second]
+              properties: {first: {type: string}, second: {type: string}}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

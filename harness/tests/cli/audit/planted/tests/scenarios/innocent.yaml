@@ -5,6 +5,8 @@ cases:
   injects-in-any-order: {hook: injects-in-any-order}
   mounts-on-a-used-path: {hook: mounts-on-a-used-path}
   stops-at-its-volume: {hook: stops-at-its-volume}
+  stops-at-its-variable: {hook: stops-at-its-variable}
+  counts-on-the-token: {hook: counts-on-the-token}
   appends-a-password-again: {hook: appends-a-password-again}
   takes-an-eviction-for-a-pod: {hook: takes-an-eviction-for-a-pod}
 namespace: {labels: {hook: "{case:hook}"}}
@@ -19,6 +21,10 @@ description: A thing is let in.
 cases:
   labels-with-a-cut-name: {hook: labels-with-a-cut-name}
   overwrites-zero: {hook: overwrites-zero}
+  enforces-a-size: {hook: enforces-a-size}
+  labels-only-once: {hook: labels-only-once}
+  keeps-an-old-rule: {hook: keeps-an-old-rule}
+  reads-another-object: {hook: reads-another-object}
   rounds-integers: {hook: rounds-integers}
   leaves-a-slash: {hook: leaves-a-slash}
   restores-its-finalizer: {hook: restores-its-finalizer}
@@ -26,7 +32,7 @@ cases:
   knows-too-few-kinds: {hook: knows-too-few-kinds}
   needs-its-reference: {hook: needs-its-reference}
 namespace: {labels: {hook: "{case:hook}"}}
-given: [{apiVersion: v1, kind: ConfigMap, metadata: {name: blue}}]
+given: [{apiVersion: v1, kind: ConfigMap, metadata: {name: blue}, data: {shade: dark}}]
 steps:
   - create: {apiVersion: example.com/v1, kind: Thing, metadata: {name: a}, spec: {colour: blue}}
 ---
@@ -53,6 +59,14 @@ steps:
   - patch: thing/a
     merge: {spec: {colour: red}}
     expect: {denied: cannot turn red}
+---
+description: A thing keeps its colour.
+namespace: {labels: {hook: freezes-what-is-set}}
+steps:
+  - create: {apiVersion: example.com/v1, kind: Thing, metadata: {name: a}, spec: {colour: blue}}
+  - patch: thing/a
+    merge: {spec: {colour: red}}
+    expect: {denied: immutable}
 ---
 description: An image is banned.
 namespace: {labels: {hook: checks-one-list}}

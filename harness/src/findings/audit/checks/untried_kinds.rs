@@ -1,9 +1,10 @@
-//! `wildcards`: a rule with `*` also matches the kinds that nobody had in mind.
+//! `untried-kinds`: a rule may match kinds that its code has never met.
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use fastrand::Rng;
+use serde_json::{Value, json};
 
 use crate::{
     environment::Error,
@@ -14,8 +15,9 @@ use crate::{
             sample::{Origin, Sample, named},
             trial::Variation,
         },
+        edit::merged,
         finding::Explanation,
-        generator::{Density, Generator, Schemas},
+        generator::{Blueprint, Density, Generator, Schemas},
         installed,
         steps::create,
         trouble::Trouble,
@@ -27,21 +29,21 @@ use crate::{
 /// A project with hundreds of kinds does not have code for each.
 const MOST_KINDS: usize = 32;
 
-pub struct Wildcards;
+pub struct UntriedKinds;
 
 #[async_trait(?Send)]
-impl Check for Wildcards {
+impl Check for UntriedKinds {
     fn description(&self) -> &'static Description {
         &Description {
-            name: "wildcards",
-            method: "Creates the least valid object of each of your custom kinds, and a ConfigMap, \
-                     if only a `*` matches that kind and no scenario creates it. Reports a break, \
-                     or a refusal that says that the kind is unknown.",
-            needs: "a rule with `*` that matches a kind which no scenario creates",
+            name: "untried-kinds",
+            method: "Creates a bare object of each kind that a rule matches and no scenario \
+                     creates. For a `*`, those are your custom kinds and a ConfigMap. Reports a \
+                     break, or a refusal that says that the kind is unknown.",
+            needs: "a rule that matches a kind which no scenario creates",
             explanation: Explanation {
                 consequence: "Its rule matches a kind that its code does not handle, so no object \
                               of that kind can be created.",
-                fix: "Allow the kinds that you do not know, or name the others in the rule.",
+                fix: "Allow the kinds that you do not know, or leave them out of the rule.",
             },
         }
     }
@@ -55,20 +57,22 @@ impl Check for Wildcards {
         let (discovery, mut schemas) = (environment.discovery(), Schemas::default());
         let owners = installed::rules_by_owner(environment);
         let unforeseen = discovery.preferred().filter(|kind| {
-            let is_likely =
-                installed::schema(environment, kind).is_some() || kind.is("", "ConfigMap");
+            let mut rules = owners.iter().flat_map(|(_, rules)| rules);
+            let is_likely = rules.any(|rule| rule.names_resource(kind))
+                || installed::schema(environment, kind).is_some()
+                || kind.is("", "ConfigMap");
             let is_tried = samples
                 .iter()
                 .any(|sample| sample.resource.is(&kind.group, &kind.kind));
-            is_likely && !is_tried && !by_wildcard(&owners, kind).is_empty()
+            is_likely && kind.can("create") && !is_tried && !matchers(&owners, kind).is_empty()
         });
         for resource in unforeseen.take(MOST_KINDS) {
             let blueprint = schemas.blueprint(environment.api(), resource).await?;
-            let object = Generator::new(&blueprint, Rng::with_seed(1)).object(Density::Required);
+            let object = bare_object(&blueprint);
             let variation = Variation::of(create(named(&object)), String::new());
             // A scenario's namespace may have the labels that the hook selects by.
             let mut setting = Scenario::default();
-            let matchers = by_wildcard(&owners, resource);
+            let matchers = matchers(&owners, resource);
             let mut reaching = samples.iter();
             if let Some(sample) = reaching.find(|sample| !sample.asked.is_disjoint(&matchers)) {
                 setting
@@ -92,12 +96,21 @@ impl Check for Wildcards {
     }
 }
 
-/// The hooks and policies that match creates of this kind without naming it.
-fn by_wildcard(owners: &[(String, Vec<Rule>)], resource: &Resource) -> BTreeSet<String> {
+/// A built-in kind's schema is no guide to what is valid, so a sample comes first.
+fn bare_object(blueprint: &Blueprint) -> Value {
+    let resource = &blueprint.resource;
+    let envelope = json!({"apiVersion": resource.api_version(), "kind": resource.kind});
+    match blueprint.samples().first() {
+        Some(sample) => merged(sample, &envelope),
+        None => Generator::new(blueprint, Rng::with_seed(1)).object(Density::Required),
+    }
+}
+
+/// The hooks and policies that match creates of this kind.
+fn matchers(owners: &[(String, Vec<Rule>)], resource: &Resource) -> BTreeSet<String> {
     let matching = owners.iter().filter(|(_, rules)| {
-        rules.iter().any(|rule| {
-            rule.matches(Operation::Create, resource, "") && !rule.names_resource(resource)
-        })
+        let mut rules = rules.iter();
+        rules.any(|rule| rule.matches(Operation::Create, resource, ""))
     });
     matching.map(|(name, _)| name.clone()).collect()
 }
