@@ -62,6 +62,27 @@ pub(crate) fn has_policy_on(
     })
 }
 
+/// The labels of an object by which the manifests' policies and bindings select.
+pub(crate) fn selecting_labels<'a>(
+    environment: &Environment,
+    object: &'a Value,
+) -> Vec<(&'a String, &'a Value)> {
+    let manifests = &environment.project.manifests;
+    let of_policies = manifests
+        .policies
+        .iter()
+        .map(|it| &it.spec.match_constraints);
+    let of_bindings = manifests.bindings.iter().map(|it| &it.spec.match_resources);
+    let matches = of_policies.chain(of_bindings);
+    let labels = object["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    labels
+        .filter(|(key, _)| matches.clone().any(|it| it.selects_by(key)))
+        .collect()
+}
+
 /// Whether some hook of this name matches the operation on this kind.
 pub(crate) fn is_asked(
     environment: &Environment,

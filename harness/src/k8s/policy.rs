@@ -1,5 +1,6 @@
 //! Admission policies, validating and mutating, and their bindings.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -73,6 +74,17 @@ pub struct AuditAnnotation {
 pub struct MatchResources {
     #[serde(deserialize_with = "null_as_default")]
     pub resource_rules: Vec<Rule>,
+    #[serde(deserialize_with = "null_as_default")]
+    object_selector: LabelSelector,
+}
+
+impl MatchResources {
+    /// Whether an object's label with this key has a say in whether it matches.
+    pub fn selects_by(&self, key: &str) -> bool {
+        let mut labels = self.object_selector.match_labels.iter().flatten();
+        let mut expressions = self.object_selector.match_expressions.iter().flatten();
+        labels.any(|(own, _)| own == key) || expressions.any(|expression| expression.key == key)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -111,6 +123,8 @@ pub struct BindingSpec {
     #[serde(deserialize_with = "null_as_default")]
     pub validation_actions: Vec<ValidationAction>,
     pub param_ref: Option<ParamRef>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub match_resources: MatchResources,
 }
 
 /// Which objects a binding gives its policy as parameters.

@@ -152,7 +152,7 @@ fn the_correct_gadget_server_is_clean() {
     let project = gadget();
     let output = project.run(&["audit"]);
     assert_eq!(findings(output.exits(0)), [""; 0]);
-    output.says("19 passed, 0 failed, 5 skipped");
+    output.says("20 passed, 0 failed, 7 skipped");
     assert!(!project.path("findings").exists());
 }
 
@@ -195,6 +195,13 @@ fn audits_policies_and_gives_those_with_one_omission_one_finding() {
     let count = adopt_findings(&project);
     let unmended = project.run(&["test", "--update"]);
     unmended.says(&format!(" 0 passed, {count} failed"));
+}
+
+#[test]
+fn varies_an_object_for_each_policy_that_a_label_selects() {
+    let project = planted("selected");
+    let output = project.run(&["audit"]);
+    assert_eq!(findings(output.exits(1)), ["FAIL missing-parent: careless"]);
 }
 
 #[test]

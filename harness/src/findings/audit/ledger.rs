@@ -80,7 +80,7 @@ impl Ledger {
     /// allows a request leaves no sign, so only the scope tells that other policies are asked.
     pub fn is_novel(&mut self, check: &Description, sample: &Sample) -> bool {
         let reaches_new_code = self.reaches_new_code(check, sample);
-        let has_new_scope = self.is_due(check, sample.origin.scope(), 1);
+        let has_new_scope = self.is_due(check, sample.scope.clone(), 1);
         reaches_new_code || has_new_scope
     }
 

@@ -51,6 +51,8 @@ pub(super) struct Sample {
     pub calls_hook: bool,
     /// The fields that mutators change, with `*` for indexes.
     pub changed: BTreeSet<String>,
+    /// Equal for requests about which the same policies are likely to be asked.
+    pub scope: String,
     /// The operations on its kind that some hook or policy matches.
     checked: Vec<Operation>,
     /// A request that names its object, in the same namespace and version and by the same user.
@@ -120,20 +122,6 @@ impl Origin {
             ..Scenario::default()
         }
     }
-
-    /// Equal for scenarios in which the same hooks and policies are likely to be asked.
-    pub fn scope(&self) -> String {
-        let scenario = &*self.scenario;
-        let own_policies = scenario.objects().filter(|object| object.is_policy());
-        let own_policies: Vec<_> = own_policies.map(Fields::name).collect();
-        json!([
-            scenario.namespace,
-            scenario.profile,
-            scenario.policies,
-            own_policies
-        ])
-        .to_string()
-    }
 }
 
 impl Sample {
@@ -173,6 +161,7 @@ impl Sample {
                 .collect(),
             calls_hook: record.has_calls(),
             changed: changed.map(|pointer| generalised(&pointer)).collect(),
+            scope: scope(probe, &origin.scenario, &action),
             checked: checked.collect(),
             handle: probe.by_name(&action),
             origin: Origin { title, ..origin },
@@ -270,7 +259,6 @@ impl Sample {
     /// likely to be allowed here as well come first.
     pub fn allowed_kin<'a>(&self, samples: &'a [Self]) -> Vec<&'a Value> {
         let own = self.action.object().unwrap_or(&Value::Null);
-        let scope = self.origin.scope();
         let mut kin: Vec<_> = samples
             .iter()
             .filter(|other| other.kind() == self.kind())
@@ -280,12 +268,27 @@ impl Sample {
         kin.sort_by_cached_key(|(other, object)| {
             (
                 !Arc::ptr_eq(&other.origin.scenario, &self.origin.scenario),
-                other.origin.scope() != scope,
+                other.scope != self.scope,
                 differences(own, object).len(),
             )
         });
         kin.into_iter().map(|(_, object)| object).collect()
     }
+}
+
+/// All that decides which policies see a request, but for its kind.
+fn scope(probe: &Probe, scenario: &Scenario, action: &Action) -> String {
+    let own_policies = scenario.objects().filter(|object| object.is_policy());
+    let own_policies: Vec<_> = own_policies.map(Fields::name).collect();
+    let object = action.object().unwrap_or(&Value::Null);
+    json!([
+        scenario.namespace,
+        scenario.profile,
+        scenario.policies,
+        own_policies,
+        installed::selecting_labels(probe.environment(), object),
+    ])
+    .to_string()
 }
 
 /// Whether some value of the object is the other's name.

@@ -65,7 +65,7 @@ impl Check for Delete {
         sample: &Sample,
         stored: &Value,
     ) -> Result<(), Error> {
-        let variety = format!("{} {}", sample.family(), sample.origin.scope());
+        let variety = format!("{} {}", sample.family(), sample.scope);
         if !sample.is_checked(Operation::Delete) || !trial.is_due(variety, TRIES_EACH) {
             return Ok(());
         }

@@ -67,7 +67,7 @@ impl Check for MissingParent {
         };
         let novelty = Novelty {
             family: sample.family(),
-            scope: sample.origin.scope(),
+            scope: sample.scope.clone(),
             spec: pods::spec_pointer(object).unwrap_or_default(),
         };
         let reaches_new_code = trial.reaches_new_code(sample);

@@ -1,0 +1,1 @@
+manifests: [policies.yaml]
