@@ -86,7 +86,7 @@ impl PolicySet {
             .collect()
     }
 
-    fn find(&self, phase: Phase, name: &str) -> Option<&BoundPolicy> {
+    pub fn find(&self, phase: Phase, name: &str) -> Option<&BoundPolicy> {
         let first = self.policies.partition_point(|bound| bound.name() < name);
         let mut namesakes = self.policies[first..]
             .iter()

@@ -93,3 +93,54 @@ fn a_deployed_run_needs_a_webhook_and_skips_what_it_cannot_see() {
         .says("only the tap shows which hooks ran")
         .says("deployed: 0");
 }
+
+#[test]
+fn a_deployed_run_needs_its_own_policy_to_be_bound() {
+    let project = Project::bare();
+    let rule = json!({
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["secrets"],
+        "operations": ["CREATE"],
+    });
+    for name in ["ours", "theirs"] {
+        let policy = json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingAdmissionPolicy",
+            "metadata": {"name": name},
+            "spec": {
+                "matchConstraints": {"resourceRules": [rule]},
+                "validations": [{"expression": "true"}],
+            },
+        });
+        let binding = json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingAdmissionPolicyBinding",
+            "metadata": {"name": name},
+            "spec": {"policyName": name, "validationActions": ["Deny"]},
+        });
+        project
+            .write(&format!("{name}/policy.json"), &policy.to_string())
+            .write(&format!("{name}/binding.json"), &binding.to_string());
+    }
+    project
+        .write(
+            "deployed.yaml",
+            "{backend: existing, cluster: admitkit, webhooks: [{deployed: true}], manifests: ours}",
+        )
+        .scenario(
+            "a",
+            &format!("steps: [{{create: {CONFIG_MAP}, snapshot: false, expect: allowed}}]"),
+        );
+    let script = r#"
+        kubectl create -f theirs -f ours/policy.json
+        "$0" --config deployed.yaml test; echo "unbound: $?"
+        kubectl create -f ours/binding.json
+        "$0" --config deployed.yaml test; echo "deployed: $?"
+    "#;
+    project
+        .run(&["exec", "sh", "-c", script, crate::project::ADMITKIT])
+        .says("the policy ours is not there, or not bound")
+        .says("unbound: 3")
+        .says("deployed: 0");
+}

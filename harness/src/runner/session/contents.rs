@@ -93,22 +93,17 @@ async fn list(
 ) -> Result<Vec<Stored>, Error> {
     let request = Request::get(resource.collection(namespace)).with("labelSelector", selector);
     // If the selector is malformed, the step's own request is refused for it too.
-    let list = api
-        .send(request)
-        .await?
-        .unless(&[400, 404])?
-        .unwrap_or_default();
+    let reply = api.send(request).await?;
+    if matches!(reply.code, 400 | 404) {
+        return Ok(Vec::new());
+    }
     let mut found = Vec::new();
-    for item in list.items("/items") {
+    for object in reply.objects()? {
         let located = Located {
             resource: resource.clone(),
-            namespace: item.namespace().to_owned(),
-            name: item.name().to_owned(),
+            namespace: object.namespace().to_owned(),
+            name: object.name().to_owned(),
         };
-        // The items of a built-in kind's list do not say what they are.
-        let mut object = item.clone();
-        object["apiVersion"] = resource.api_version().into();
-        object["kind"] = resource.kind.as_str().into();
         found.push((located, object));
     }
     Ok(found)

@@ -9,11 +9,12 @@ use crate::{
         barriers::Markers,
         client::{Error, Request},
         concurrency::try_each_concurrently,
+        inventory,
     },
     host::runtime::lock,
     k8s::{
-        object::{ADMISSION_GROUP, Fields},
-        policy::{KINDS, MUTATING_POLICY},
+        object::Fields,
+        policy::MUTATING_POLICY,
         resource::built_in_plural,
     },
     transcript::policies::{PolicySet, scope},
@@ -88,23 +89,7 @@ async fn delete(markers: &Markers, twin: &Value) -> Result<(), Error> {
 /// The run's own policies, and every binding.
 pub async fn list(markers: &Markers) -> Result<Vec<Value>, Error> {
     let discovery = markers.catalog.current();
-    let served = KINDS
-        .iter()
-        .filter_map(|kind| discovery.kind(ADMISSION_GROUP, kind));
-    let mut objects = Vec::new();
-    for resource in served.collect::<Vec<_>>() {
-        let list = markers
-            .api
-            .call(Request::get(resource.collection("")))
-            .await?;
-        for item in list.items("/items") {
-            // The items of a built-in list do not state their type.
-            let mut item = item.clone();
-            item["apiVersion"] = resource.api_version().into();
-            item["kind"] = resource.kind.as_str().into();
-            objects.push(item);
-        }
-    }
+    let mut objects = inventory::policies_and_bindings(&markers.api, &discovery, "").await?;
     objects.retain(|object| !object.is_policy() || is_own(markers, object));
     Ok(objects)
 }
