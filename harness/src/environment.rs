@@ -38,7 +38,7 @@ pub(crate) use self::{
     start::StartOptions,
     storage::Storage,
     store::status_patch,
-    undo::{Undo, clear, undo},
+    undo::{Undo, clear, side_effects, undo},
 };
 use crate::{
     cluster::{

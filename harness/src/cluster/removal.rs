@@ -2,20 +2,32 @@
 
 use serde_json::{Value, json};
 
-use super::client::{Api, Error, JSON, Request};
+use super::client::{Api, Error, JSON, Reply, Request};
 use crate::k8s::{object::Fields, resource::Resource};
 
-/// False if a hook that the harness cannot bypass refuses. A namespace is left to its controller.
-pub async fn remove(api: &Api, resource: &Resource, path: &str) -> Result<bool, Error> {
+/// What came of an attempt to remove an object.
+pub enum Removal {
+    Gone,
+    /// A hook or policy that the harness cannot bypass holds on to it.
+    Refused(Reply),
+}
+
+impl Removal {
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Gone)
+    }
+}
+
+/// A namespace is left to its controller.
+pub async fn remove(api: &Api, resource: &Resource, path: &str) -> Result<Removal, Error> {
     let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
     let reply = api.send(Request::delete(path).body(JSON, &options)).await?;
     // A conflict is the answer for a namespace that is already on its way out.
     if matches!(reply.code, 404 | 409) {
-        return Ok(true);
+        return Ok(Removal::Gone);
     }
     if !reply.is_ok() {
-        tracing::warn!(path, refusal = reply.message(), "cannot delete an object");
-        return Ok(false);
+        return Ok(Removal::Refused(reply));
     }
     if resource.is_crd() {
         // Its finalizer is the API server's own, and removes the objects of the kind.
@@ -25,11 +37,10 @@ pub async fn remove(api: &Api, resource: &Resource, path: &str) -> Result<bool, 
         let patch = json!({"metadata": {"finalizers": Value::Null}});
         let reply = api.send(Request::merge(path, &patch)).await?;
         if !reply.is_ok() && reply.code != 404 {
-            tracing::warn!(path, refusal = reply.message(), "cannot remove finalizers");
-            return Ok(false);
+            return Ok(Removal::Refused(reply));
         }
     }
-    Ok(true)
+    Ok(Removal::Gone)
 }
 
 /// Does the last part of the namespace controller's job, where that does not run.

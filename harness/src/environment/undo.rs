@@ -1,6 +1,6 @@
 //! Takes back what a scenario did, past hooks and finalizers.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::{
         barriers::Write,
         client::{self, Api, Reply, Request},
         concurrency::try_each_concurrently,
-        removal,
+        removal::{self, Removal},
     },
     k8s::{
         object::{self, Fields},
@@ -33,6 +33,17 @@ pub struct Undo {
 
 /// Removes what was made, the last first, and then puts back what was changed.
 pub async fn undo(environment: &Environment, mut changes: Vec<Undo>) -> Result<(), Error> {
+    let made_namespaces = changes.iter().filter(|change| change.is_made_namespace());
+    let made_namespaces: BTreeSet<_> = made_namespaces.map(|made| made.name.clone()).collect();
+    for change in &mut changes {
+        // Whoever made such an object, it was not there before the scenario.
+        if made_namespaces.contains(&change.namespace) {
+            change.previous = None;
+        }
+    }
+    for namespace in &made_namespaces {
+        changes.extend(side_effects(environment, namespace).await?);
+    }
     changes.reverse();
     let (mut changed, made): (Vec<_>, Vec<_>) = changes
         .into_iter()
@@ -41,15 +52,11 @@ pub async fn undo(environment: &Environment, mut changes: Vec<Undo>) -> Result<(
         .into_iter()
         .partition(|made| made.resource.is_namespace());
 
-    let mut is_all_removed = true;
+    let mut held = Vec::new();
     for object in objects {
-        is_all_removed &= object.remove(environment).await?;
-        object.settle(environment).await?;
-    }
-    // A namespace would hang on an object that a `deployed` webhook holds on to. The final sweep
-    // tries again.
-    if is_all_removed {
-        clear(environment, &namespaces).await?;
+        if !object.remove_and_settle(environment).await?.is_gone() {
+            held.push(object);
+        }
     }
 
     // An object can be put back only once its kind and its namespace are there again.
@@ -57,7 +64,47 @@ pub async fn undo(environment: &Environment, mut changes: Vec<Undo>) -> Result<(
     for change in changed {
         change.restore(environment).await?;
     }
-    Ok(())
+
+    // What held on to an object, such as a policy without its parameter, may be mended by now.
+    for object in held {
+        if let Removal::Refused(reply) = object.remove_and_settle(environment).await? {
+            // A guest's final sweep tries again, and names what is left. Until then the namespaces
+            // stay, since one would hang on such an object.
+            if environment.isolation.is_guest() {
+                return Ok(());
+            }
+            // A later scenario could pass on it.
+            reply.ok()?;
+        }
+    }
+    clear(environment, &namespaces).await.map(drop)
+}
+
+/// The objects in a scenario's namespace that are of a kind which a server has made there.
+pub async fn side_effects(environment: &Environment, namespace: &str) -> Result<Vec<Undo>, Error> {
+    let discovery = environment.discovery();
+    let mut made = Vec::new();
+    for server in &environment.webhooks {
+        let kinds = server.creations().map(|all| all.take(namespace));
+        for (group, plural) in kinds.unwrap_or_default() {
+            let mut served = discovery.preferred();
+            let found = served.find(|kind| kind.group == group && kind.plural == plural);
+            // A review is answered with 201 too, but nothing is stored.
+            let Some(resource) = found.filter(|kind| kind.can("list")) else {
+                continue;
+            };
+            let list = Request::get(resource.collection(namespace));
+            for object in environment.api().send(list).await?.objects()? {
+                made.push(Undo {
+                    resource: resource.clone(),
+                    namespace: namespace.to_owned(),
+                    name: object.name().to_owned(),
+                    previous: None,
+                });
+            }
+        }
+    }
+    Ok(made)
 }
 
 /// Removes objects all at once, and says whether each has gone.
@@ -65,11 +112,15 @@ pub async fn undo(environment: &Environment, mut changes: Vec<Undo>) -> Result<(
 /// This does not wait for the API server's caches, so it is for objects that no other namespace
 /// depends on.
 pub async fn clear(environment: &Environment, made: &[Undo]) -> Result<bool, Error> {
-    let removed = try_each_concurrently(made, |object| object.remove(environment)).await?;
-    Ok(removed.into_iter().all(|is_removed| is_removed))
+    let removals = try_each_concurrently(made, |object| object.remove(environment)).await?;
+    Ok(removals.iter().all(Removal::is_gone))
 }
 
 impl Undo {
+    fn is_made_namespace(&self) -> bool {
+        self.previous.is_none() && self.resource.is_namespace()
+    }
+
     fn path(&self) -> String {
         self.resource.path(&self.namespace, &self.name)
     }
@@ -83,14 +134,19 @@ impl Undo {
         environment.settle(write).await
     }
 
-    /// Gives false if a hook that the harness cannot bypass refuses.
-    async fn remove(&self, environment: &Environment) -> Result<bool, client::Error> {
+    async fn remove(&self, environment: &Environment) -> Result<Removal, client::Error> {
         let api = environment.api();
-        let is_removed = removal::remove(api, &self.resource, &self.path()).await?;
-        if is_removed && self.resource.is_namespace() && !environment.cluster.is_complete() {
+        let removal = removal::remove(api, &self.resource, &self.path()).await?;
+        if removal.is_gone() && self.resource.is_namespace() && !environment.cluster.is_complete() {
             removal::finalize_namespace(api, &self.name).await?;
         }
-        Ok(is_removed)
+        Ok(removal)
+    }
+
+    async fn remove_and_settle(&self, environment: &Environment) -> Result<Removal, Error> {
+        let removal = self.remove(environment).await?;
+        self.settle(environment).await?;
+        Ok(removal)
     }
 
     /// Makes the object what it was before.
@@ -106,7 +162,9 @@ impl Undo {
                 self.name,
                 "an object cannot be changed back, so it is made anew"
             );
-            self.remove(environment).await?;
+            if let Removal::Refused(reply) = self.remove(environment).await? {
+                reply.ok()?;
+            }
             let read = Request::get(self.path());
             api.until(&self.departure(), read, |reply| reply.code == 404)
                 .await?;

@@ -2,6 +2,7 @@
 //! registrations, policies and CRDs, which it adapts as those of the manifests are adapted.
 
 mod activity;
+mod creations;
 mod routed_write;
 
 use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
@@ -13,6 +14,7 @@ use hyper::body::Incoming;
 use kube::client::Body;
 use serde_json::{Value, json};
 
+pub use self::creations::Creations;
 use self::{activity::Activity, routed_write::Target};
 use super::tap::end_to_end;
 use crate::{
@@ -59,6 +61,7 @@ struct Relay {
     writes: Activity,
     /// Those of registrations, policies and CRDs.
     routed_writes: Activity,
+    creations: Creations,
 }
 
 impl Proxy {
@@ -77,6 +80,7 @@ impl Proxy {
             registrar,
             writes: Activity::new(),
             routed_writes: Activity::new(),
+            creations: Creations::default(),
         });
         let identity = authority.server([]).map_err(io::Error::other)?;
         let tls = identity.acceptor().map_err(io::Error::other)?;
@@ -88,6 +92,10 @@ impl Proxy {
 
     pub fn port(&self) -> u16 {
         self.served.port
+    }
+
+    pub fn creations(&self) -> &Creations {
+        &self.relay.creations
     }
 
     /// How long the server has not written anything, apart from the renewals of its Leases.
@@ -135,7 +143,11 @@ impl Relay {
 
     /// Sends a request as it is. The answer's body streams, as a watch needs.
     async fn pass(&self, request: Request<Bytes>) -> Result<Response<Body>, BoxError> {
+        let uri = request.uri().clone();
         let mut response = self.anonymous.send(request.map(Body::from)).await?;
+        if response.status() == StatusCode::CREATED {
+            self.creations.note(uri.path());
+        }
         for name in [header::CONNECTION, header::TRANSFER_ENCODING] {
             response.headers_mut().remove(name);
         }

@@ -35,7 +35,7 @@ use self::{
 };
 use super::{
     destination::Destination,
-    proxy::Proxy,
+    proxy::{Creations, Proxy},
     tap::{Trust, Upstream},
 };
 use crate::{
@@ -225,6 +225,11 @@ impl Webhook {
             Some(grant) => rights::may_register(&grant.access).await,
             None => false,
         }
+    }
+
+    /// What it has made in the cluster, if it is one that can write.
+    pub fn creations(&self) -> Option<&Creations> {
+        Some(self.grant.get()?.proxy.creations())
     }
 
     /// Sets what it gets on top of its own settings, from its next start on.

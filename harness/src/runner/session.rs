@@ -277,7 +277,9 @@ impl Session {
         let environment = &self.environment;
         let (mut inside, mut outside): (Vec<_>, Vec<_>) = (self.journal.take().into_iter())
             .partition(|change| change.namespace == self.namespace);
+        inside.extend(environment::side_effects(environment, &self.namespace).await?);
         if !environment::clear(environment, &inside).await? {
+            picking::shield_from_all(environment, &self.namespace).await?;
             outside.append(&mut inside);
         }
         // Where no controller runs and nobody else looks, an empty namespace harms nothing, and

@@ -178,6 +178,38 @@ fn a_scenarios_objects_go_when_it_ends() {
 }
 
 #[test]
+fn what_a_server_made_in_a_scenarios_namespace_goes_with_it() {
+    let project = moody();
+    project
+        .configure("snapshot: false")
+        .scenario("a", &(creates("make-unique") + "    expect: allowed"))
+        .scenario("b", &(creates("be-unique") + "    expect: allowed"));
+    project.run(&["test", "--jobs=1"]).exits(0).says("2 passed");
+}
+
+#[test]
+fn an_object_that_a_policy_holds_on_to_goes_or_stops_the_run() {
+    let project = Project::bare();
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: web}, \
+                   spec: {type: NodePort, ports: [{port: 80, nodePort: 31234}]}}";
+    let class = "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}, \
+                 provisioner: example.com/disk}";
+    project
+        .configure("manifests: policy.yaml\nsnapshot: false")
+        .write("policy.yaml", include_str!("isolation/parameter.yaml"));
+    for (name, object) in [("port-1", service), ("port-2", service), ("class", class)] {
+        let steps = format!("steps: [{{create: {object}, expect: allowed}}]");
+        project.scenario(name, &steps);
+    }
+    project.run(&["test", "port"]).exits(0).says("2 passed");
+    project
+        .run(&["test", "class"])
+        .exits(3)
+        .says("cannot take back what the scenario `class` did")
+        .says("no params found");
+}
+
+#[test]
 fn what_a_scenario_changed_is_put_back_whatever_the_schema_says() {
     let project = Project::bare();
     project

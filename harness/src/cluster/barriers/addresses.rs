@@ -15,10 +15,11 @@ pub async fn await_allocator(markers: &Markers) -> Result<(), Error> {
     let service = json!({"metadata": {"name": PROBE_NAME}, "spec": {"ports": [{"port": 1}]}});
     let create = Request::post(&services, &service);
     let answered = api.until("Service addresses", create, |reply| reply.code != 500);
-    // A policy that lacks its parameter refuses the probe, as it will every Service.
+    // A policy that lacks its parameter may refuse either request, as it will every other. The
+    // probe then stays, and takes only one address.
     if answered.await?.is_ok() {
         let path = format!("{services}/{PROBE_NAME}");
-        api.call(Request::delete(path)).await?;
+        api.send(Request::delete(path)).await?;
     }
     Ok(())
 }

@@ -1,8 +1,13 @@
 //! Keeps a scenario's requests to the policies that it names.
 
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
 use super::guest;
 use crate::{
-    environment::Environment,
+    cluster::{barriers::Write, client::Request},
+    environment::{Environment, Error},
     project::{config::NamespaceTemplate, scenario::Scenario},
     transcript::policies::scope,
 };
@@ -25,11 +30,36 @@ pub fn extra(picked: &[String]) -> (String, String) {
 
 /// Labels a namespace so that no other policy can deny its requests for want of a parameter.
 pub fn shield(environment: &Environment, picked: &[String], namespace: &mut NamespaceTemplate) {
+    namespace
+        .labels
+        .extend(shielding_labels(environment, picked));
+}
+
+/// Does the same to a namespace that exists, for every policy. One that lacks its parameter would
+/// refuse the clean-up too, even past the bypass.
+pub async fn shield_from_all(environment: &Environment, namespace: &str) -> Result<(), Error> {
+    let labels = shielding_labels(environment, &[]);
+    let discovery = environment.discovery();
+    let (Some(resource), false) = (discovery.kind("", "Namespace"), labels.is_empty()) else {
+        return Ok(());
+    };
+    let patch = json!({"metadata": {"labels": labels}});
+    let request = Request::merge(resource.path("", namespace), &patch);
+    environment.api().call(request).await?;
+    let write = Write {
+        resource,
+        namespace: "",
+        name: namespace,
+    };
+    environment.settle(write).await
+}
+
+fn shielding_labels(environment: &Environment, picked: &[String]) -> BTreeMap<String, String> {
+    let mut labels = BTreeMap::new();
     for bound in environment.markers.policies.current().iter() {
         if bound.needs_parameter() && picked.iter().all(|name| name != bound.name()) {
-            namespace
-                .labels
-                .insert(scope::without_label(bound.name()), String::new());
+            labels.insert(scope::without_label(bound.name()), String::new());
         }
     }
+    labels
 }

@@ -21,7 +21,7 @@ CALLS = collections.Counter()
 def api(method, path, body=None):
     headers = {
         "Authorization": "Bearer " + KUBECONFIG["token"],
-        "Content-Type": "application/merge-patch+json",
+        "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
     }
     data = json.dumps(body).encode() if body else None
     request = urllib.request.Request(KUBECONFIG["server"] + path, data, headers, method=method)
@@ -52,6 +52,9 @@ def admit(request):
         others = api("GET", "/api/v1/configmaps?fieldSelector=metadata.name%3Dunique")["items"]
         if others:
             return denied("the name is taken")
+    if action == "make-unique":
+        path = f"/api/v1/namespaces/{request['namespace']}/configmaps"
+        api("POST", path, {"metadata": {"name": "unique", "finalizers": ["example.com/hold"]}})
     if action == "race" and is_first:
         path = f"/api/v1/namespaces/{request['namespace']}/configmaps/{request['name']}"
         api("PATCH", path, {"metadata": {"labels": {"seen": "by-a-controller"}}})

@@ -12,11 +12,7 @@ use crate::{
         inventory,
     },
     host::runtime::lock,
-    k8s::{
-        object::Fields,
-        policy::MUTATING_POLICY,
-        resource::built_in_plural,
-    },
+    k8s::{object::Fields, policy::MUTATING_POLICY, resource::built_in_plural},
     transcript::policies::{PolicySet, scope},
 };
 

@@ -105,7 +105,7 @@ async fn remove_all(api: &Api, mut objects: Vec<Found>) -> Result<Vec<Found>, Er
         let count = objects.len();
         let mut left = Vec::new();
         for found in objects {
-            if !remove(api, &found.resource, &found.path()).await? {
+            if !remove(api, &found.resource, &found.path()).await?.is_gone() {
                 left.push(found);
             }
         }
