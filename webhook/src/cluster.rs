@@ -1,5 +1,6 @@
 //! The API server, as the rules and the address claims use it.
 
+pub mod client;
 pub mod connection;
 pub mod error;
 mod list_reader;

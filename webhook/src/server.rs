@@ -35,6 +35,7 @@ use self::{
     options::Options,
     seats::Seats,
 };
+use crate::cluster::client;
 
 /// The longest that the API server waits for a hook.
 const FINISH_TIME: Duration = Duration::from_secs(30);
@@ -76,7 +77,7 @@ impl Server {
         let clients = Clients::load(options)?;
         let needs_cluster = options.kinds().iter().any(|kind| !kind.rights.is_empty());
         let client = if needs_cluster {
-            Some(connect().await.map_err(Error::FindCluster)?)
+            Some(client::connect().await.map_err(Error::FindCluster)?)
         } else {
             None
         };
@@ -141,20 +142,6 @@ fn port_of(listener: &TcpListener) -> Option<u16> {
 fn usable_descriptors() -> usize {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     usize::try_from(limit.min(MOST_DESCRIPTORS)).expect("the number is small")
-}
-
-async fn connect() -> Result<kube::Client, Box<dyn std::error::Error + Send + Sync>> {
-    let mut config = kube::Config::infer().await?;
-    // Unlike Go, kube would send even loopback through HTTPS_PROXY.
-    if matches!(
-        config.cluster_url.host(),
-        Some("127.0.0.1" | "localhost" | "[::1]")
-    ) {
-        config.proxy_url = None;
-    }
-    // kube's retries would outlast a review, and hide why its lookup failed.
-    config.default_retry = false;
-    Ok(config.try_into()?)
 }
 
 fn listen(host: Option<IpAddr>, port: u16) -> Result<TcpListener, Error> {

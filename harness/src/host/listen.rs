@@ -87,7 +87,7 @@ where
 /// Serves a tower service on loopback, and gives its URL.
 pub fn serve_plain<S, B>(service: S) -> io::Result<(String, Task)>
 where
-    S: tower_service::Service<Request<Incoming>, Response = Response<B>> + Clone + Send + 'static,
+    S: tower::Service<Request<Incoming>, Response = Response<B>> + Clone + Send + 'static,
     S::Error: Into<BoxError>,
     S::Future: Send + 'static,
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,

@@ -182,7 +182,7 @@ impl Builder {
     /// After [`Self::webhook`], it serves only the hooks of that entry.
     pub fn serve<S, B>(mut self, service: impl FnOnce(kube::Client) -> S + Send + 'static) -> Self
     where
-        S: tower_service::Service<
+        S: tower::Service<
                 Request<Incoming>,
                 Response = Response<B>,
                 Error: Into<BoxError>,

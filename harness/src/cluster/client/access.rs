@@ -9,11 +9,19 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::config::{
-    AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster,
-    NamedContext,
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{
+    client::ConfigExt,
+    config::{
+        AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster,
+        NamedContext,
+    },
 };
 use serde::{Deserialize, Serialize};
+use tower::{BoxError, ServiceBuilder};
 
 use super::{Error, Impersonation, USER};
 use crate::{host::pki, k8s::yaml, project::source, transcript::TAG};
@@ -105,11 +113,11 @@ impl Access {
         let config = kube::Config::from_custom_kubeconfig(self.kubeconfig(None), &options).await;
         let mut config = config.map_err(unusable)?;
         config.default_retry = false;
-        // Unlike Go, kube would send even loopback through HTTPS_PROXY.
         if self.is_on_loopback() {
-            config.proxy_url = None;
+            loopback_client(&config).map_err(unusable)
+        } else {
+            config.try_into().map_err(unusable)
         }
-        config.try_into().map_err(unusable)
     }
 
     /// A kubeconfig with one context. That, its cluster and its user all have the same name.
@@ -142,6 +150,25 @@ impl Access {
             ..Kubeconfig::default()
         }
     }
+}
+
+/// kube's own client leaves Nagle's algorithm on, so the first request of each connection waits
+/// 40 ms for a delayed acknowledgement. Unlike Go, it would also send loopback through HTTPS_PROXY.
+fn loopback_client(config: &kube::Config) -> Result<kube::Client, kube::Error> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let pool = Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(tls);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool);
+    Ok(kube::Client::new(service, &config.default_namespace))
 }
 
 /// The content of the entry with this name, in one section of a kubeconfig.
