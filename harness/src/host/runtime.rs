@@ -82,10 +82,10 @@ impl Poll {
 
     /// Pauses, and says whether there is time for another probe.
     ///
-    /// The pause adds at most a tenth to a long wait.
+    /// The pause adds at most a thirtieth to a long wait.
     pub async fn again(&self) -> bool {
         let waited = self.start.elapsed();
-        tokio::time::sleep((waited / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        tokio::time::sleep((waited / 30).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         waited < self.limit
     }
 }
