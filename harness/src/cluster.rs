@@ -15,6 +15,7 @@ pub(crate) mod wait;
 use std::{io, time::Duration};
 
 use serde::Deserialize;
+use serde_json::Value;
 use tokio::time::Instant;
 
 pub(crate) use self::route::Route;
@@ -149,6 +150,11 @@ impl Cluster {
     /// Waits until the server has made its built-in objects. Only CRDs may be stored before that.
     pub async fn finish_starting(&self) -> Result<(), client::Error> {
         self.plane.finish_starting(&self.api).await
+    }
+
+    /// Stores new CRDs as long established, and says whether it could. If not, it has stored none.
+    pub async fn store_established(&self, crds: &[&Value]) -> Result<bool, Error> {
+        self.plane.store_established(&self.api, crds).await
     }
 
     /// The control plane's processes, if they are our children.

@@ -111,7 +111,9 @@ impl Error {
         matches!(
             self,
             Self::Api(_)
-                | Self::Install(install::Error::Api(_))
+                | Self::Install(
+                    install::Error::Api(_) | install::Error::Cluster(cluster::Error::Api(_))
+                )
                 | Self::Guard(guard::Error::Api(_))
         )
     }

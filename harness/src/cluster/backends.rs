@@ -16,6 +16,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use serde_json::Value;
 
 use super::{
     Error, Route,
@@ -135,6 +136,11 @@ pub(super) trait ControlPlane: Send + Sync {
     /// Waits for the built-in objects, if [`Self::ready`] has not. CRDs need none of them.
     async fn finish_starting(&self, _api: &Api) -> Result<(), client::Error> {
         Ok(())
+    }
+
+    /// Stores new CRDs as long established, all or none, if it has a short cut for that.
+    async fn store_established(&self, _api: &Api, _crds: &[&Value]) -> Result<bool, Error> {
+        Ok(false)
     }
 
     /// Its processes, if they are our children.

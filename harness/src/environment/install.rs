@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        Cluster,
+        self, Cluster,
         barriers::{
             self, Markers, Write, parameters, policies, quotas, registrations, rights, witnesses,
         },
@@ -35,6 +35,8 @@ use crate::{
 pub(crate) enum Error {
     #[error(transparent)]
     Api(#[from] client::Error),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
     #[error("{0}")]
     Manifest(Box<Problem>),
     #[error("cannot open the tap")]
@@ -107,6 +109,10 @@ impl Installer<'_> {
                 discovery.has_group(crd::GROUP)
             })
             .await?;
+        let objects: Vec<_> = missing.iter().map(|crd| &crd.value).collect();
+        if self.cluster.store_established(&objects).await? {
+            return Ok(());
+        }
         crds::install(&self.store, &missing).await
     }
 

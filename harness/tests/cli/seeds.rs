@@ -136,6 +136,43 @@ fn hold_each_crd_by_itself_however_large() {
     assert_eq!(project.read("groups"), "");
 }
 
+#[test]
+fn a_crd_of_the_manifests_has_the_status_that_the_server_would_give_it() {
+    let approved = crd("ka", "")
+        .replace("example.com", "example.k8s.io")
+        .replace(
+            r#""metadata":{"#,
+            r#""metadata":{"annotations":{"api-approved.kubernetes.io":"https://example.com/1"},"#,
+        );
+    let project = Project::bare();
+    make_own_cache(&project);
+    project
+        .configure("manifests: crd.json")
+        .write("crd.json", &approved);
+    let script = "set -e
+        kubectl get -f crd.json -o json >ours.json
+        kubectl delete -f crd.json
+        kubectl create -f crd.json
+        kubectl wait -f crd.json --for condition=Established
+        kubectl wait -f crd.json --for condition=KubernetesAPIApprovalPolicyConformant
+        kubectl get -f crd.json -o json >theirs.json";
+    run(&project, &["exec", "sh", "-c", script]).exits(0);
+
+    let [ours, theirs] = ["ours.json", "theirs.json"].map(|file| {
+        let mut crd: Value = serde_json::from_str(&project.read(file)).unwrap();
+        for key in ["uid", "resourceVersion", "creationTimestamp"] {
+            assert!(crd["metadata"][key].take().is_string(), "{file}: {key}");
+        }
+        let conditions = crd["status"]["conditions"].as_array_mut().unwrap();
+        conditions.sort_by_key(|condition| condition["type"].to_string());
+        for condition in conditions {
+            condition["lastTransitionTime"].take();
+        }
+        crd
+    });
+    assert_eq!(ours, theirs);
+}
+
 /// These are the kinds whose creation needs more of the server than its storage: an allocator, or
 /// an admission plugin's cache.
 #[test]

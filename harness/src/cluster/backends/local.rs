@@ -2,6 +2,7 @@
 
 mod api_server;
 mod controllers;
+mod established;
 mod etcd;
 pub(crate) mod handover;
 mod kept;
@@ -12,7 +13,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use futures::future::{join_all, select_all, try_join_all};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::{
     api_server::ApiServer,
@@ -45,6 +46,7 @@ struct LocalPlane {
     start: Start,
     /// The names of the CRDs that came from seeds.
     seeded_crds: BTreeSet<String>,
+    has_plain_storage: bool,
     /// The certificate of the run's authority, as PEM.
     authority: String,
     _port: Port,
@@ -98,6 +100,7 @@ pub(super) async fn launch(launch: Launch<'_>) -> Result<Launched, Error> {
         controllers,
         seeds,
         start,
+        has_plain_storage: api_server::has_plain_storage(&config.api_server_args),
         authority: launch.authority.pem(),
         _port: port,
         _notice: notice,
@@ -214,6 +217,20 @@ impl ControlPlane for LocalPlane {
         let dump = self.etcd.dump(&groups).await;
         save(dump.map(|dump| vec![(&self.seeds.built_in, dump)]));
         Ok(())
+    }
+
+    async fn store_established(&self, api: &Api, crds: &[&Value]) -> Result<bool, Error> {
+        if !self.has_plain_storage {
+            return Ok(false);
+        }
+        match established::prepare(api, crds).await? {
+            Some(crds) => {
+                self.etcd
+                    .write(crds.iter().map(Dump::of_crd).collect())
+                    .await
+            }
+            None => Ok(false),
+        }
     }
 
     async fn ended(&self) -> Error {

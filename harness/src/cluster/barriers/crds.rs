@@ -27,8 +27,8 @@ use crate::{
     },
 };
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-const LONG_AGO: &str = "2000-01-01T00:00:00Z";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const LONG_AGO: &str = "2000-01-01T00:00:00Z";
 
 pub(super) struct Crds;
 

@@ -51,6 +51,13 @@ const NO_THROTTLING: [&str; 3] = [
     "--max-requests-inflight=0",
     "--max-mutating-requests-inflight=0",
 ];
+/// With any of these, only the server knows where or how it keeps an object in etcd.
+const STORAGE_FLAGS: [&str; 3] = [
+    "--etcd-prefix",
+    "--etcd-servers",
+    "--encryption-provider-config",
+];
+
 /// The server dials itself dozens of times as it starts, and nobody reads its heap profile.
 const GO_SHORT_CUTS: &str = "tlsmlkem=0,memprofilerate=0";
 
@@ -126,6 +133,12 @@ impl<'a> ApiServer<'a> {
         let log = self.folder.join(LOG);
         Child::spawn("kube-apiserver", &mut command, &log)
     }
+}
+
+/// Whether a server with these flags of the user's keeps its objects in etcd as it does by default.
+pub(super) fn has_plain_storage(users: &[String]) -> bool {
+    let is_about_storage = |flag: &String| STORAGE_FLAGS.iter().any(|name| flag.starts_with(name));
+    !users.iter().any(is_about_storage)
 }
 
 /// Our flags and then the user's, since the later of two flags wins.

@@ -11,12 +11,13 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::{
     cluster::{Error, client::PATIENCE},
     host::{process::Child, runtime::Poll},
+    k8s::object::Fields,
 };
 
 const FLAGS: [&str; 12] = [
@@ -64,16 +65,26 @@ const PAGE_KEYS: usize = 256;
 pub(super) struct Dump(pub Vec<u8>);
 
 impl Dump {
+    /// The server stores a CRD as JSON, and reads that in each version of their API.
+    pub fn of_crd(crd: &Value) -> Self {
+        let key = STANDARD.encode(format!("{CRD_PREFIX}{}", crd.name()));
+        Self(put(&key, &STANDARD.encode(crd.to_string())).into_bytes())
+    }
+
     fn of(pairs: &[KeyValue]) -> Result<Self, DumpError> {
         if pairs.is_empty() {
             return Err(DumpError::Empty);
         }
         let puts: Vec<_> = pairs
             .iter()
-            .map(|pair| json!({"request_put": {"key": pair.key, "value": pair.value}}).to_string())
+            .map(|pair| put(&pair.key, &pair.value))
             .collect();
         Ok(Self(puts.join(",").into_bytes()))
     }
+}
+
+fn put(key: &str, value: &str) -> String {
+    json!({"request_put": {"key": key, "value": value}}).to_string()
 }
 
 #[derive(Debug, thiserror::Error)]
