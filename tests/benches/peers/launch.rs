@@ -60,7 +60,7 @@ impl Comparison<'_> {
         let rounds = self.rounds;
         let times = in_turns(rounds, async || self.round(assets.path()).await).await;
         fs::remove_file(self.crd_file())?;
-        let [first, seeded, kept, edited, baseline] = times?;
+        let [first, seeded, kept, edited, answer, ready, baseline] = times?;
 
         let size = &self.size;
         let peer = if self.envtest.is_some() {
@@ -79,7 +79,20 @@ impl Comparison<'_> {
             first,
             baseline,
         );
-        if !self.more_crds.is_empty() {
+        if self.more_crds.is_empty() {
+            // No start can be faster than these two.
+            let alone = "kube-apiserver alone, to";
+            row(
+                &format!("{alone} its first answer, against {peer}"),
+                answer,
+                baseline,
+            );
+            row(
+                &format!("{alone} `/readyz`, against {peer}"),
+                ready,
+                baseline,
+            );
+        } else {
             let title = format!("After an edit to one CRD{size}, against an unedited run");
             row(&title, edited, seeded);
         }
@@ -87,7 +100,7 @@ impl Comparison<'_> {
     }
 
     /// Each round has a cache of its own, so that its first run finds no seed.
-    async fn round(&mut self, assets: &Path) -> Result<[Duration; 5]> {
+    async fn round(&mut self, assets: &Path) -> Result<[Duration; 7]> {
         let cache = tempfile::tempdir()?;
         let workspace = self.workspace;
         let admitkit = |subcommand| {
@@ -107,7 +120,9 @@ impl Comparison<'_> {
 
         self.edit_a_crd()?;
         let edited = Run::time(admitkit("test")).await?;
-        Ok([first, seeded, kept?, edited, self.baseline().await?])
+        let [answer, ready] = stock::own_start(workspace).await?;
+        let baseline = self.baseline().await?;
+        Ok([first, seeded, kept?, edited, answer, ready, baseline])
     }
 
     fn crd_file(&self) -> PathBuf {
@@ -187,7 +202,8 @@ pub async fn first_verdict(workspace: &Workspace) -> Result<()> {
         let mut run = Run::start(workspace.admitkit(&["test"]))?;
         let verdict = run.until("PASS").await?;
         run.finish().await?;
-        Ok([verdict, stock::first_answer(workspace).await?])
+        let [first_answer, _] = stock::own_start(workspace).await?;
+        Ok([verdict, first_answer])
     })
     .await?;
     let title = "Launch to first verdict, against kube-apiserver's own first answer";

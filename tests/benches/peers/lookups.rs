@@ -18,7 +18,7 @@ use crate::{
 
 const MANY: usize = 10_000;
 /// The fuzzer has this many cases in flight.
-const IN_FLIGHT: usize = 16;
+pub const IN_FLIGHT: usize = 16;
 
 pub async fn timed<T>(work: impl IntoFuture<Output = T>) -> (Duration, T) {
     let start = Instant::now();
@@ -144,7 +144,7 @@ async fn send_dry_runs(client: &kube::Client, created: &Value, updated: &Value) 
 }
 
 /// Writes `fuzz.yaml`, which registers only the hooks that the baseline calls.
-fn write_config_for_one_kind(workspace: &Workspace) -> Result<()> {
+pub fn write_config_for_one_kind(workspace: &Workspace) -> Result<()> {
     let mut config: Value = serde_json::from_slice(&fs::read(workspace.path("admitkit.yaml"))?)?;
     let crds = config["manifests"][0].take();
     let rbac = format!(

@@ -1,8 +1,10 @@
 //! Measures admitkit and its webhook side by side with their baselines, in one run. Linux only.
 
+mod features;
 mod kinds;
 mod launch;
 mod lookups;
+mod questions;
 mod reviews;
 mod run;
 mod stock;
@@ -50,7 +52,10 @@ enum Part {
     Growth,
     Watch,
     Tap,
+    Features,
     Fuzz,
+    Against,
+    Replay,
     Reviews,
     Kinds,
     Lookups,
@@ -128,6 +133,9 @@ async fn measure(part: Part, options: &Options, workspace: &Workspace) -> Result
         Part::Watch => suites::watch(workspace).await,
         Part::Tap => lookups::tap(workspace).await,
         Part::Fuzz => lookups::fuzz(workspace).await,
+        Part::Features => features::measure(workspace).await,
+        Part::Against => questions::against(workspace).await,
+        Part::Replay => questions::replay(workspace).await,
         Part::Reviews => reviews::compare(workspace, options.peer_webhook.as_deref()).await,
         Part::Kinds => kinds::compare(workspace).await,
         Part::Lookups => {

@@ -106,8 +106,9 @@ pub async fn one_denial(
     Ok(start.elapsed())
 }
 
-/// kube-apiserver's own time to its first answer, on an etcd that is already up.
-pub async fn first_answer(workspace: &Workspace) -> Result<Duration> {
+/// The times that kube-apiserver takes by itself, on an empty etcd that is already running: until
+/// its first answer, and until it has made its built-in objects.
+pub async fn own_start(workspace: &Workspace) -> Result<[Duration; 2]> {
     let folder = tempfile::tempdir()?;
     let (mut etcd, url) = start_etcd(workspace, folder.path(), "--unsafe-no-fsync").await?;
     let (line, client) = prepare_server(workspace, folder.path(), &url).await?;
@@ -115,11 +116,13 @@ pub async fn first_answer(workspace: &Workspace) -> Result<Duration> {
 
     let start = Instant::now();
     let mut server = spawn(&format!("env GOGC=400 {line} {keys}"), folder.path())?;
-    let period = Duration::from_millis(5);
+    let period = Duration::from_millis(10);
     until(period, async || answers(&client, "/version").await).await?;
-    let elapsed = start.elapsed();
+    let first_answer = start.elapsed();
+    until(period, async || answers(&client, "/readyz").await).await?;
+    let ready = start.elapsed();
     tokio::try_join!(server.kill(), etcd.kill())?;
-    Ok(elapsed)
+    Ok([first_answer, ready])
 }
 
 async fn run(line: &str, folder: &Path) -> Result<()> {

@@ -5,6 +5,7 @@ use std::{
     net::TcpListener,
     path::{Path, PathBuf},
     process::Stdio,
+    time::{Duration, Instant},
 };
 
 use admitkit::{Builder, Environment};
@@ -160,21 +161,31 @@ impl Workspace {
 
     /// Replaces the scenarios by `count` with these steps, and records their snapshots.
     pub async fn set_scenarios(&self, count: usize, steps: &Value) -> Result<()> {
+        self.record(count, &json!({"steps": steps})).await.map(drop)
+    }
+
+    /// Replaces the scenarios by one, and gives the time that recording its snapshot took.
+    pub async fn set_scenario(&self, scenario: &Value) -> Result<Duration> {
+        self.record(1, scenario).await
+    }
+
+    async fn record(&self, copies: usize, scenario: &Value) -> Result<Duration> {
         for folder in ["scenarios", "snapshots"].map(|name| self.path(name)) {
             if folder.exists() {
                 fs::remove_dir_all(folder)?;
             }
         }
         fs::create_dir(self.path("scenarios"))?;
-        let scenario = json!({"steps": steps}).to_string();
-        for index in 0..count {
-            fs::write(self.path(&format!("scenarios/{index}.yaml")), &scenario)?;
+        let text = scenario.to_string();
+        for index in 0..copies {
+            fs::write(self.path(&format!("scenarios/{index}.yaml")), &text)?;
         }
+        let start = Instant::now();
         let output = self.admitkit(&["test", "--update"]).output().await?;
         if !output.status.success() {
             return Err(String::from_utf8(output.stdout)?.into());
         }
-        Ok(())
+        Ok(start.elapsed())
     }
 }
 
