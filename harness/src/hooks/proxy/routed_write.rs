@@ -67,15 +67,7 @@ pub async fn perform(
         return Ok(refusal(StatusCode::FORBIDDEN, &cause));
     }
     if request.method() == Method::DELETE {
-        let response = relay.pass(request).await?;
-        // Success does not tell: a delete's body may ask for a dry run, and a registration with a
-        // finalizer stays in effect. A CRD's kind, though, goes as soon as it is being deleted.
-        let left = relay.admin.find(&target.path).await?;
-        let is_gone = left.is_none_or(|left| left.is_crd() && is_being_deleted(&left));
-        if let Some(stored) = stored.filter(|_| is_gone) {
-            relay.registrar.note_deleted(&stored);
-        }
-        return Ok(response);
+        return delete(relay, target, stored, request).await;
     }
 
     let mut tries = 0;
@@ -106,8 +98,41 @@ pub async fn perform(
     }
 }
 
-fn is_being_deleted(object: &Value) -> bool {
-    !object.text("/metadata/deletionTimestamp").is_empty()
+/// Passes on the delete of what is `stored`, and notes what has gone.
+async fn delete(
+    relay: &Relay,
+    target: &Target,
+    stored: Option<Value>,
+    request: Request<Bytes>,
+) -> Result<Response<Body>, BoxError> {
+    let response = relay.pass(request).await?;
+    // Success does not tell: the request may have a selector, its body may ask for a dry run, and a
+    // registration with a finalizer stays in effect.
+    let mut left = members(relay.admin.find(&target.path).await?);
+    // A CRD always has a finalizer, and yet its kind goes at once.
+    left.retain(|object| !(object.is_crd() && object.is_being_deleted()));
+    for object in members(stored) {
+        if left.iter().all(|other| other.name() != object.name()) {
+            relay.registrar.note_deleted(&object);
+        }
+    }
+    Ok(response)
+}
+
+/// The object that was found, or the items of a list with the kind that it leaves out of them.
+fn members(found: Option<Value>) -> Vec<Value> {
+    let Some(found) = found else {
+        return Vec::new();
+    };
+    let Some(kind) = found.kind().strip_suffix("List") else {
+        return vec![found];
+    };
+    let mut items = found.items("/items").to_vec();
+    for item in &mut items {
+        item["apiVersion"] = found.api_version().into();
+        item["kind"] = kind.into();
+    }
+    items
 }
 
 /// The status and the object that the request would give.

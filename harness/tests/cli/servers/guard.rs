@@ -5,6 +5,15 @@ use serde_json::json;
 use super::{CREATE, hook, registration, with_server};
 
 const DENY_ALL: &str = "serve(lambda *_: deny('no'))";
+/// A server that is ready gets one probe. This one ends at its third, so that no test waits long.
+const LEAVE_IF_AWAITED: &str = r#"
+hellos = []
+def greet(_):
+    hellos.append(1)
+    if len(hellos) == 3:
+        print("still awaited")
+        os._exit(1)
+serve(None, greet)"#;
 
 #[test]
 fn a_registration_that_is_changed_past_the_proxy_fails_the_run() {
@@ -51,6 +60,18 @@ fn a_server_that_no_rule_leads_to_fails_the_run() {
             .says(cause)
             .says("no server may write a registration");
     }
+}
+
+#[test]
+fn a_server_whose_hooks_went_with_a_collection_is_not_ready() {
+    let script = format!(
+        "api('DELETE', REGISTRATIONS + '?fieldSelector=metadata.name%3Dhook')\n{LEAVE_IF_AWAITED}"
+    );
+    with_server(&script, &registration("hook", &hook()))
+        .scenario("a", &format!("steps: [{{create: {CREATE}}}]"))
+        .run(&["test", "--update"])
+        .exits(3)
+        .says("| still awaited");
 }
 
 #[test]
