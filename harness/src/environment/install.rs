@@ -18,7 +18,6 @@ use crate::{
             self, Markers, Write, parameters, policies, quotas, registrations, rights, witnesses,
         },
         client,
-        concurrency::try_each_concurrently,
         isolation::{self, Origin},
     },
     hooks::routing::Router,
@@ -243,9 +242,7 @@ impl Installer<'_> {
             return Ok(());
         }
         policies::await_mark(self.markers(), Markers::FIRST_NUMBER).await?;
-        let fixtures = plan.fixtures.iter().chain(&plan.converted_fixtures);
-        try_each_concurrently(fixtures, |fixture| self.prove_if_parameter(fixture)).await?;
-        Ok(())
+        Ok(self.prove_parameters().await?)
     }
 
     /// Policies and bindings as they are stored.
@@ -325,20 +322,23 @@ impl Installer<'_> {
         barriers::settle(self.markers(), write).await
     }
 
-    async fn prove_if_parameter(&self, fixture: &Item<'_>) -> Result<(), client::Error> {
-        let (markers, object) = (self.markers(), &fixture.value);
-        // A fixture whose kind is not served has been left out.
-        let Ok(resource) = markers.catalog.current().of(object) else {
-            return Ok(());
-        };
-        if !parameters::is_parameter(markers, &resource) {
-            return Ok(());
+    async fn prove_parameters(&self) -> Result<(), client::Error> {
+        let (plan, markers) = (self.plan, self.markers());
+        let discovery = markers.catalog.current();
+        let mut found = Vec::new();
+        for fixture in plan.fixtures.iter().chain(&plan.converted_fixtures) {
+            // A fixture whose kind is not served has been left out.
+            if let Ok(resource) = discovery.of(&fixture.value)
+                && parameters::is_parameter(markers, &resource)
+            {
+                found.push((resource, &fixture.value));
+            }
         }
-        let write = Write {
-            resource: &resource,
+        let writes = found.iter().map(|(resource, object)| Write {
+            resource,
             namespace: object.namespace(),
             name: object.name(),
-        };
-        parameters::prove(markers, write).await
+        });
+        parameters::prove_all(markers, &writes.collect::<Vec<_>>()).await
     }
 }

@@ -24,7 +24,7 @@ use crate::{
 
 /// Part of the foundation's fingerprint. Raise it whenever the harness stores something else for
 /// the same manifests, such as other markers, so that no seed of the old form is used.
-const FOUNDATION_FORMAT: u32 = 3;
+const FOUNDATION_FORMAT: u32 = 4;
 
 /// What is installed, in the order of its fields.
 ///

@@ -368,3 +368,40 @@ fn names_that_lead_nowhere_are_input_errors() {
         .exits(2)
         .says("no policy `ownr` for this binding");
 }
+
+/// The API server drops warnings past a limit, in an order that each reload of the policies draws
+/// anew. So the scenario makes it reload several times.
+#[test]
+fn many_parameters_do_not_drown_the_proof_that_policies_are_in_effect() {
+    let project = Project::bare();
+    let classes = (0..100).map(|number| {
+        json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {"name": format!("class-{number}")},
+            "provisioner": "example.com/disk",
+        })
+    });
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": classes.collect::<Vec<_>>()});
+    let mut spec = refusing("no");
+    spec["paramKind"] = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"});
+    let parameter = json!({"name": "class-7", "parameterNotFoundAction": "Allow"});
+    let binding = json!({"validationActions": ["Deny"], "paramRef": parameter});
+    add_policy(&project, VALIDATING, "many", &spec, &[binding]);
+    project
+        .configure("manifests: deploy\nsnapshot: false")
+        .write("deploy/classes.json", &list.to_string());
+
+    let mut steps = String::from("steps:\n");
+    for message in ["one", "two", "three"] {
+        let patch = json!({"spec": refusing(message)});
+        steps.extend([
+            format!("  - {{patch: {VALIDATING}/many, merge: {patch}, expect: allowed}}\n"),
+            format!("  - {{create: CM(many), expect: {{denied: {message}}}}}\n"),
+        ]);
+    }
+    steps.push_str("  - {delete: storageclass/class-7, expect: allowed}\n");
+    steps.push_str("  - {create: CM(many), expect: allowed}\n");
+    scenario(&project, "a", &steps);
+    project.run(&["test"]).exits(0).says("1 passed");
+}

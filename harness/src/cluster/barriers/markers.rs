@@ -148,6 +148,16 @@ impl Markers {
 
     /// A dry run that marker hooks and policies match.
     pub fn probe(&self, namespace: &str, number: u64) -> Request {
+        self.probe_with(namespace, number, BTreeMap::new())
+    }
+
+    /// The same, with `data` for a marker policy to read.
+    pub fn probe_with(
+        &self,
+        namespace: &str,
+        number: u64,
+        data: BTreeMap<String, String>,
+    ) -> Request {
         let labels = [
             (PROBE_LABEL.to_owned(), self.name.clone()),
             (NUMBER_LABEL.to_owned(), number.to_string()),
@@ -158,6 +168,7 @@ impl Markers {
                 labels: Some(labels.into()),
                 ..ObjectMeta::default()
             },
+            data: Some(data),
             ..ConfigMap::default()
         };
         let path = format!("/api/v1/namespaces/{}/configmaps", encode(namespace));
