@@ -88,12 +88,11 @@ impl Account {
         format!("/api/v1/namespaces/{namespace}/serviceaccounts")
     }
 
-    /// Creates it, unless it is there. If its namespace is missing or terminating, the step that
-    /// needs the account is refused for that, and says so itself.
-    pub async fn ensure(&self, api: &Api) -> Result<(), Error> {
+    /// Creates it, unless it is there, and says whether it did. If its namespace is missing or
+    /// terminating, the step that needs the account is refused for that, and says so itself.
+    pub async fn ensure(&self, api: &Api) -> Result<bool, Error> {
         let create = Request::post(self.collection(), &self.object());
-        api.send(create).await?.unless(&[403, 404, 409])?;
-        Ok(())
+        Ok(api.send(create).await?.unless(&[403, 404, 409])?.is_some())
     }
 
     pub async fn token(&self, api: &Api) -> Result<String, Error> {

@@ -117,7 +117,7 @@ pub async fn clear(environment: &Environment, made: &[Undo]) -> Result<bool, Err
 }
 
 impl Undo {
-    fn is_made_namespace(&self) -> bool {
+    pub fn is_made_namespace(&self) -> bool {
         self.previous.is_none() && self.resource.is_namespace()
     }
 

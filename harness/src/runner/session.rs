@@ -296,10 +296,10 @@ impl Session {
 
     /// Brings the cluster into the state that the request would meet on a settled one.
     async fn prepare(&mut self, action: &Action, located: &Located) -> Result<(), StepError> {
-        let api = self.environment.api();
         if located.resource.kind == "Pod" && self.with_account.insert(located.namespace.clone()) {
-            Account::default_in(&located.namespace).ensure(api).await?;
+            self.ensure_account(&located.namespace).await?;
         }
+        let api = self.environment.api();
         let starts_from_stored = !matches!(action.verb, Verb::Create | Verb::Get);
         if starts_from_stored || action.subresource.is_some() {
             self.cache.catch_up(api, located).await?;
@@ -307,6 +307,25 @@ impl Session {
         let makes_namespace = action.verb == Verb::Create && located.resource.kind == "Namespace";
         if makes_namespace && !located.name.is_empty() && !self.journal.covers(located) {
             namespace::await_departure(api, located).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the account that a Pod gets by default, as a controller would.
+    async fn ensure_account(&mut self, namespace: &str) -> Result<(), Error> {
+        let account = Account::default_in(namespace);
+        let is_made = account.ensure(self.environment.api()).await?;
+        // A later scenario may make a namespace of the same name, and must find it empty.
+        if is_made
+            && self.journal.has_made_namespace(namespace)
+            && namespace != self.namespace
+            && let Some(resource) = self.environment.discovery().kind("", "ServiceAccount")
+        {
+            self.journal.note_made(&Located {
+                resource: resource.clone(),
+                namespace: account.namespace,
+                name: account.name,
+            });
         }
         Ok(())
     }

@@ -188,6 +188,23 @@ fn what_a_server_made_in_a_scenarios_namespace_goes_with_it() {
 }
 
 #[test]
+fn a_namespace_that_is_made_again_is_empty() {
+    let project = Project::bare();
+    let given = "given: [{apiVersion: v1, kind: Namespace, metadata: {name: shop}}]";
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: shop}, \
+               spec: {containers: [{name: a, image: a}]}}";
+    let account = "get: serviceaccount/default, namespace: shop, expect: {code: 404}";
+    project
+        .configure("snapshot: false")
+        .scenario(
+            "a",
+            &format!("{given}\nsteps: [{{create: {pod}, expect: allowed}}]"),
+        )
+        .scenario("b", &format!("{given}\nsteps: [{{{account}}}]"));
+    project.run(&["test"]).exits(0).says("2 passed");
+}
+
+#[test]
 fn an_object_that_a_policy_holds_on_to_goes_or_stops_the_run() {
     let project = Project::bare();
     let service = "{apiVersion: v1, kind: Service, metadata: {name: web}, \

@@ -64,6 +64,11 @@ impl Journal {
         entry.is_some_and(|entry| entry.undo.previous.is_none())
     }
 
+    pub fn has_made_namespace(&self, name: &str) -> bool {
+        let mut changes = self.entries.values().map(|entry| &entry.undo);
+        changes.any(|change| change.is_made_namespace() && change.name == name)
+    }
+
     /// The names of the objects that the session has made, of any kind in the group.
     pub fn names_made_in(&self, group: &str) -> Vec<&str> {
         let changes = self.entries.values().map(|entry| &entry.undo);
