@@ -35,9 +35,17 @@ fn secret(name: &str, data: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }
 
+/// Does [`assert_writes_no_secret`] for a command that writes every kind of report.
+fn assert_reports_no_secret(project: &Project, command: &[&str], inputs: &[&str]) -> String {
+    let output = assert_writes_no_secret(project, &[command, &REPORTS].concat(), inputs);
+    assert!(project.path("out/r.json").exists(), "{output}");
+    fs::remove_dir_all(project.path("out")).unwrap();
+    output
+}
+
 /// Runs a command, and searches its output and every file but the project's own inputs.
 fn assert_writes_no_secret(project: &Project, command: &[&str], inputs: &[&str]) -> String {
-    let output = project.run(&[command, &REPORTS].concat()).text;
+    let output = project.run(command).text;
     let mut written = vec![("the output".to_owned(), output.clone())];
     for entry in WalkDir::new(project.path("")) {
         let path = entry.unwrap().into_path();
@@ -46,10 +54,6 @@ fn assert_writes_no_secret(project: &Project, command: &[&str], inputs: &[&str])
             written.push((path.display().to_string(), text));
         }
     }
-    assert!(
-        written.iter().any(|(name, _)| name.ends_with("r.json")),
-        "{output}"
-    );
     let encoded = STANDARD.encode(&MARK[..6]);
     for (name, text) in written {
         assert!(
@@ -90,20 +94,34 @@ fn a_planted_secret_is_in_nothing_that_a_command_writes() {
     ];
     project.scenario("a", &scenarios.map(|one| one.to_string()).join("\n---\n"));
 
-    let inputs = ["secret.json", "scenarios/a.yaml", "admitkit.yaml"];
-    let output = assert_writes_no_secret(&project, &["test", "--update", "--verbose"], &inputs);
+    let dump = [denied, broken].map(|one| one.to_string());
+    project.write("dump.json", &dump.join("\n"));
+
+    let inputs = [
+        "secret.json",
+        "scenarios/a.yaml",
+        "admitkit.yaml",
+        "dump.json",
+    ];
+    let output = assert_reports_no_secret(&project, &["test", "--update", "--verbose"], &inputs);
     assert!(
         output.contains("{masked Secret/denied .dockerconfigjson part 1} is too weak"),
         "{output}"
     );
-    assert_writes_no_secret(&project, &["audit"], &inputs);
-    assert_writes_no_secret(&project, &["fuzz", "--cases=30", "--seed=1"], &inputs);
+    assert_reports_no_secret(&project, &["audit"], &inputs);
+    assert_reports_no_secret(&project, &["fuzz", "--cases=30", "--seed=1"], &inputs);
+    let against = ["fuzz", "--cases=30", "--seed=1", "--against=admitkit.yaml"];
+    assert_reports_no_secret(&project, &against, &inputs);
+    let output = assert_reports_no_secret(&project, &["replay", "dump.json", "--verbose"], &inputs);
+    assert!(output.contains("is too weak"), "{output}");
 
     project.edit(
         "admitkit.yaml",
         "'{port}']",
         &format!("'{{port}}', {}]", json!(shared)),
     );
-    let output = assert_writes_no_secret(&project, &["test"], &inputs);
+    let output = assert_reports_no_secret(&project, &["test"], &inputs);
+    assert!(output.contains("cannot log in with {masked}"), "{output}");
+    let output = assert_writes_no_secret(&project, &["exec", "true"], &inputs);
     assert!(output.contains("cannot log in with {masked}"), "{output}");
 }

@@ -95,6 +95,31 @@ fn a_deployed_run_needs_a_webhook_and_skips_what_it_cannot_see() {
 }
 
 #[test]
+fn a_borrowed_namespace_that_stays_terminating_stops_the_run() {
+    let project = Project::bare();
+    project
+        .write(
+            "ns.yaml",
+            "{apiVersion: v1, kind: Namespace, metadata: {name: stuck}}",
+        )
+        .write(
+            "guest.yaml",
+            "{backend: existing, cluster: admitkit, manifests: ns.yaml}",
+        );
+    // This cluster has no namespace controller.
+    let script = r#"
+        kubectl create namespace stuck
+        kubectl delete namespace stuck --wait=false
+        "$0" --config guest.yaml exec true; echo "guest: $?"
+    "#;
+    project
+        .run(&["exec", "sh", "-c", script, crate::project::ADMITKIT])
+        .says("the old Namespace/stuck has been terminating since")
+        .says("it has the finalizer kubernetes")
+        .says("guest: 3");
+}
+
+#[test]
 fn a_deployed_run_needs_its_own_policy_to_be_bound() {
     let project = Project::bare();
     let rule = json!({
