@@ -19,3 +19,6 @@ pub mod kinds;
 pub mod manifests;
 
 pub mod server;
+
+// The benchmark gives its baselines the same client.
+pub use self::cluster::client::direct_client;

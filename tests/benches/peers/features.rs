@@ -132,9 +132,8 @@ async fn proxy(workspace: &Workspace) -> Result<()> {
     let environment = workspace.project().start().await?;
     workspace.use_hook(Hook::Ours)?;
     let servers_access = Kubeconfig::read_from(environment.replicas()[0].fill("{kubeconfig}"))?;
-    let mut config = kube::Config::try_from(servers_access)?;
-    config.proxy_url = None;
-    let (proxied, direct) = (config.try_into()?, environment.client().await?);
+    let proxied = admitkit_webhook::direct_client(&servers_access.try_into()?)?;
+    let direct = environment.client().await?;
     let [ours, baseline] = in_turns(3, async || {
         Ok([time_writes(&proxied).await?, time_writes(&direct).await?])
     })

@@ -18,7 +18,11 @@ pub async fn connect() -> Result<kube::Client, BoxError> {
     if config.proxy_url.is_some() && !is_loopback {
         return Ok(config.try_into()?);
     }
+    Ok(direct_client(&config)?)
+}
 
+/// A client that uses no proxy and, like Go's, sends each write at once.
+pub fn direct_client(config: &kube::Config) -> Result<kube::Client, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_connect_timeout(config.connect_timeout);
@@ -34,5 +38,5 @@ pub async fn connect() -> Result<kube::Client, BoxError> {
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(pool);
-    Ok(kube::Client::new(service, config.default_namespace))
+    Ok(kube::Client::new(service, &config.default_namespace))
 }

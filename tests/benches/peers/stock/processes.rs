@@ -109,12 +109,11 @@ pub async fn prepare_server(
 
     let kubeconfig = serde_json::from_value(kubeconfig)?;
     let options = KubeConfigOptions::default();
-    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-    config.default_retry = false;
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;
     let line = format!(
         "{} --secure-port={port} --etcd-servers={etcd_url} {}",
         workspace.api_server.display(),
         SERVER_FLAGS.join(" ")
     );
-    Ok((line, config.try_into()?))
+    Ok((line, admitkit_webhook::direct_client(&config)?))
 }
