@@ -125,6 +125,17 @@ fn a_kubebuilder_project_gets_its_workload_and_its_samples() {
 }
 
 #[test]
+fn says_that_a_custom_kinds_sample_is_made_up() {
+    let project = Project::empty();
+    project
+        .copy("gadget/deploy", "deploy")
+        .run(&["init"])
+        .exits(0)
+        .says("Check tests/scenarios/gadget/lifecycle.yaml: no sample was found");
+    project.run(&["init"]).lacks("no sample was found");
+}
+
+#[test]
 fn finds_a_nested_kustomization_and_module_and_takes_no_patch_for_a_sample() {
     let project = Project::empty();
     project

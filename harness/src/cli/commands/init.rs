@@ -58,8 +58,12 @@ pub async fn run(global: &GlobalArgs, _: &Args) -> Result<Exit, Exit> {
 
     let folder = project.config.root.join(&project.config.scenarios);
     let samples = samples::choose(&tree, &project);
+    let mut guesses = Vec::new();
     for sample in &samples {
         let file = folder.join(lifecycle::file_name(sample));
+        if sample.is_from_schema && !file.exists() {
+            guesses.push(shown(&file));
+        }
         create(&file, &lifecycle::text(sample, &project))?;
     }
 
@@ -68,6 +72,10 @@ pub async fn run(global: &GlobalArgs, _: &Args) -> Result<Exit, Exit> {
             doubt.label(),
             format_args!("{}: {doubt}", shown(&config_file)),
         );
+    }
+    for file in guesses {
+        let doubt = "no sample was found, so its object has only what the schema asks for";
+        warn("Check", format_args!("{file}: {doubt}"));
     }
     if samples.is_empty() {
         let folder = shown(&folder);

@@ -34,15 +34,19 @@ pub struct Sample {
     pub object: Value,
     /// The file that holds it and nothing else, which the scenario can then refer to.
     pub file: Option<PathBuf>,
+    /// It was made up from a CRD's schema, and a hook usually asks for more than that.
+    pub is_from_schema: bool,
 }
 
 /// Gives the repository's own sample of each matched kind, or else one that is made up.
 pub fn choose(tree: &Tree, project: &Project) -> Vec<Sample> {
     let custom = project.manifests.crds.iter();
-    let made_up = custom.filter_map(|crd| stock::custom(crd, &project.manifests));
-    let made_up = made_up
-        .chain(stock::built_in())
-        .map(|object| Sample { object, file: None });
+    let custom = custom.filter_map(|crd| stock::custom(crd, &project.manifests));
+    let made_up = custom.chain(stock::built_in()).map(|object| Sample {
+        is_from_schema: is_custom(&object, project),
+        object,
+        file: None,
+    });
 
     let policies = project
         .manifests
@@ -124,6 +128,7 @@ fn found_in(tree: &Tree, project: &Project) -> Vec<Sample> {
                 Sample {
                     object: object.clone(),
                     file,
+                    is_from_schema: false,
                 },
             ));
         }
