@@ -2,6 +2,8 @@
 //!
 //! The local control plane lacks that controller, so the harness does its job there.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use k8s_openapi::{
     List,
@@ -17,6 +19,7 @@ use super::{Barrier, Markers, Write};
 use crate::{
     cluster::{
         client::{Error, Request},
+        concurrency::try_each_concurrently,
         wait::Wait,
     },
     k8s::{object::RBAC_GROUP, resource::encode},
@@ -37,34 +40,49 @@ impl Barrier for RoleAggregation {
     }
 }
 
-/// Returns once every aggregated role has its rules. One may be part of another, as `view` is of
-/// `edit`, so this takes several rounds.
+/// Returns once every aggregated role has its rules.
 pub async fn aggregate(markers: &Markers) -> Result<(), Error> {
     let api = &markers.api;
     let mut wait = Wait::until("ClusterRoles to be aggregated");
     loop {
         let roles: List<ClusterRole> = api.send(Request::get(ROLES)).await?.read()?;
-        let mut is_settled = true;
-        for role in &roles.items {
-            let Some(rules) = due_rules(role, &roles.items) else {
-                continue;
-            };
-            is_settled = false;
-            if !markers.has_controllers {
-                let path = format!("{ROLES}/{}", encode(&role.name_any()));
+        let due = due_changes(roles.items);
+        if !markers.has_controllers {
+            let patches = try_each_concurrently(&due, |(name, rules)| {
+                let path = format!("{ROLES}/{}", encode(name));
                 api.call(Request::merge(path, &json!({"rules": rules})))
-                    .await?;
-            }
+            });
+            return patches.await.map(drop);
         }
-        if is_settled {
+        if due.is_empty() {
             return Ok(());
         }
         wait.pause().await?;
     }
 }
 
+/// The rules that each role ends up with, by its name, if it has others now.
+fn due_changes(mut roles: Vec<ClusterRole>) -> BTreeMap<String, Vec<PolicyRule>> {
+    let mut changes = BTreeMap::new();
+    // One may be part of another, as `view` is of `edit`. No chain is longer than the list.
+    for _ in 0..roles.len() {
+        let mut is_settled = true;
+        for index in 0..roles.len() {
+            if let Some(rules) = due_rules(&roles[index], &roles) {
+                changes.insert(roles[index].name_any(), rules.clone());
+                roles[index].rules = Some(rules);
+                is_settled = false;
+            }
+        }
+        if is_settled {
+            break;
+        }
+    }
+    changes
+}
+
 /// The rules that `role` should have, if it aggregates and has others.
-fn due_rules<'a>(role: &ClusterRole, roles: &'a [ClusterRole]) -> Option<Vec<&'a PolicyRule>> {
+fn due_rules(role: &ClusterRole, roles: &[ClusterRole]) -> Option<Vec<PolicyRule>> {
     let selectors = &role.aggregation_rule.as_ref()?.cluster_role_selectors;
     // The API server has refused any selector that is not valid.
     let selectors: Vec<Selector> = selectors
@@ -78,8 +96,8 @@ fn due_rules<'a>(role: &ClusterRole, roles: &'a [ClusterRole]) -> Option<Vec<&'a
     });
     let mut due = Vec::new();
     for rule in parts.flat_map(|part| part.rules.iter().flatten()) {
-        if !due.contains(&rule) {
-            due.push(rule);
+        if !due.contains(rule) {
+            due.push(rule.clone());
         }
     }
     let present = role.rules.as_deref().unwrap_or_default();
@@ -106,5 +124,22 @@ mod tests {
         assert_eq!(json!(due_rules(&roles[0], &roles)), json!([rule]));
         roles[0].rules = roles[1].rules.clone();
         assert_eq!(due_rules(&roles[0], &roles), None);
+    }
+
+    #[test]
+    fn a_chain_of_roles_is_filled_at_once() {
+        let rule = json!({"verbs": ["get"]});
+        let link = |name: &str, part: &str| {
+            let selector = json!({"matchLabels": {"name": part}});
+            json!({
+                "metadata": {"name": name, "labels": {"name": name}},
+                "aggregationRule": {"clusterRoleSelectors": [selector]},
+            })
+        };
+        let view =
+            json!({"metadata": {"name": "view", "labels": {"name": "view"}}, "rules": [rule]});
+        let roles = json!([link("admin", "edit"), link("edit", "view"), view]);
+        let changes = due_changes(serde_json::from_value(roles).unwrap());
+        assert_eq!(json!(changes), json!({"admin": [rule], "edit": [rule]}));
     }
 }
