@@ -20,7 +20,7 @@ use crate::{
     },
     host::{
         pki::Authority,
-        runtime::{Task, lock},
+        runtime::{Poll, Task, lock},
     },
     k8s::registration::{Hook, Phase},
     project::Project,
@@ -33,6 +33,8 @@ const BURST_TIME: Duration = Duration::from_millis(200);
 const EMPTY_REGISTRATION_TIME: Duration = Duration::from_secs(1);
 /// A hook without rules is nearly always about to get some, but may be left so on purpose.
 const RULES_TIME: Duration = Duration::from_secs(5);
+/// A server that registers itself calls the API server before it listens, or just after.
+const FIRST_CALL_TIME: Duration = Duration::from_secs(4);
 
 /// Starts a service in this process with the given client, and gives its URL.
 pub(crate) type Serve = Box<dyn FnOnce(kube::Client) -> io::Result<(String, Task)> + Send>;
@@ -146,11 +148,15 @@ async fn start_one(environment: &Environment, index: usize) -> Result<(), Error>
     let answered = Instant::now();
     let hooks = own_hooks(environment, index);
     let lacks_rules = hooks.is_empty() || idle_hook(&hooks).is_some();
-    // Without the right to change them, the hooks are final, and waiting would be in vain.
-    if lacks_rules && !may_any_server_register(environment).await {
+    // If nobody will change them, the hooks are final, and waiting would be in vain.
+    if lacks_rules && let Some(reason) = why_none_will_register(environment, index).await {
         check_reachable(environment, index, &hooks).map_err(|obstacle| {
             let name = server.title().to_owned();
-            server::Error::NeverCalled { name, obstacle }
+            server::Error::NeverCalled {
+                name,
+                obstacle,
+                reason,
+            }
         })?;
         return Ok(server.await_hooks(|| Ok(hooks.clone())).await?);
     }
@@ -158,10 +164,29 @@ async fn start_one(environment: &Environment, index: usize) -> Result<(), Error>
     Ok(server.await_hooks(hooks).await?)
 }
 
-/// An operator may register the hooks of another server.
-async fn may_any_server_register(environment: &Environment) -> bool {
-    let answers = environment.webhooks.iter().map(Webhook::may_register);
-    join_all(answers.collect::<Vec<_>>()).await.contains(&true)
+/// Says why no more hooks will come for a server that answers, unless some may.
+async fn why_none_will_register(environment: &Environment, index: usize) -> Option<&'static str> {
+    // An operator may register the hooks of another server.
+    let rights = environment.webhooks.iter().map(Webhook::may_register);
+    let rights = join_all(rights.collect::<Vec<_>>()).await;
+    let count = rights.iter().filter(|&&may| may).count();
+    if count == 0 {
+        return Some("no server may write a registration");
+    }
+    // Every server has that right by default, and most never call the API server at all.
+    let server = &environment.webhooks[index];
+    if count > 1 || !rights[index] || server.entry.start_seconds.is_some() {
+        return None;
+    }
+    let poll = Poll::within(FIRST_CALL_TIME);
+    while !server.has_called_cluster() {
+        if !poll.again().await {
+            return Some(
+                "it has not called the API server, for which `startSeconds` allows more time",
+            );
+        }
+    }
+    None
 }
 
 /// The hooks that lead to a server now.

@@ -5,7 +5,15 @@ mod activity;
 mod creations;
 mod routed_write;
 
-use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::Ipv4Addr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
@@ -62,6 +70,7 @@ struct Relay {
     /// Those of registrations, policies and CRDs.
     routed_writes: Activity,
     creations: Creations,
+    was_used: AtomicBool,
 }
 
 impl Proxy {
@@ -81,6 +90,7 @@ impl Proxy {
             writes: Activity::new(),
             routed_writes: Activity::new(),
             creations: Creations::default(),
+            was_used: AtomicBool::new(false),
         });
         let identity = authority.server([]).map_err(io::Error::other)?;
         let tls = identity.acceptor().map_err(io::Error::other)?;
@@ -92,6 +102,16 @@ impl Proxy {
 
     pub fn port(&self) -> u16 {
         self.served.port
+    }
+
+    /// The client behind the proxy, which has no credentials.
+    pub fn onward_client(&self) -> &kube::Client {
+        &self.relay.anonymous
+    }
+
+    /// Whether the server has sent any request.
+    pub fn was_used(&self) -> bool {
+        self.relay.was_used.load(Ordering::Relaxed)
     }
 
     pub fn creations(&self) -> &Creations {
@@ -121,6 +141,7 @@ impl Relay {
             let message = "admitkit passes on only the requests that have the webhook's own token";
             return Ok(refusal(StatusCode::UNAUTHORIZED, message));
         }
+        self.was_used.store(true, Ordering::Relaxed);
         head.headers = end_to_end(head.headers);
         let body = Limited::new(body, LARGEST_REQUEST)
             .collect()

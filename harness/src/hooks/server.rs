@@ -74,8 +74,12 @@ pub(crate) enum Error {
         obstacle: Obstacle,
         last_words: Box<LastWords>,
     },
-    #[error("`{name}` would never be called: {obstacle}; and no server may write a registration")]
-    NeverCalled { name: String, obstacle: Obstacle },
+    #[error("`{name}` would never be called: {obstacle}; and {reason}")]
+    NeverCalled {
+        name: String,
+        obstacle: Obstacle,
+        reason: &'static str,
+    },
     #[error("{0}\n{1}")]
     WithoutMounts(Box<Error>, String),
     #[error("nothing is ready at {0} ({1}); start the webhook first, or give it a `command`")]
@@ -222,9 +226,14 @@ impl Webhook {
     /// Whether it has an account, and that has the right to write some hook.
     pub async fn may_register(&self) -> bool {
         match self.grant.get() {
-            Some(grant) => rights::may_register(&grant.access).await,
+            Some(grant) => rights::may_register(grant).await,
             None => false,
         }
+    }
+
+    /// Whether it has sent the API server any request.
+    pub fn has_called_cluster(&self) -> bool {
+        self.grant.get().is_some_and(|grant| grant.proxy.was_used())
     }
 
     /// What it has made in the cluster, if it is one that can write.

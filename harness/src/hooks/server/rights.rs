@@ -4,10 +4,8 @@ use k8s_openapi::api::authorization::v1::{ResourceRule, SubjectRulesReviewStatus
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{
-    cluster::client::{Access, JSON},
-    host::listen::BoxError,
-};
+use super::Grant;
+use crate::{cluster::client::JSON, host::listen::BoxError};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
 const VERBS: [&str; 4] = ["*", "create", "update", "patch"];
@@ -25,8 +23,8 @@ struct Review {
 }
 
 /// Whether it may write some registration or CRD. Only a complete answer rules that out.
-pub async fn may_register(access: &Access) -> bool {
-    match rules(access).await {
+pub async fn may_register(grant: &Grant) -> bool {
+    match rules(grant).await {
         Ok(rules) => rules.incomplete || rules.resource_rules.iter().any(lets_register),
         Err(error) => {
             tracing::debug!(%error, "cannot list a server's rights");
@@ -36,13 +34,18 @@ pub async fn may_register(access: &Access) -> bool {
 }
 
 /// Lists the rules, since a question about one request would miss a right to certain names.
-async fn rules(access: &Access) -> Result<SubjectRulesReviewStatus, BoxError> {
+async fn rules(grant: &Grant) -> Result<SubjectRulesReviewStatus, BoxError> {
     // Rights to cluster-scoped kinds are the same in every namespace.
     let review = json!({"spec": {"namespace": "default"}});
     let request = http::Request::post(REVIEWS)
         .header(http::header::CONTENT_TYPE, JSON)
+        .header(
+            http::header::AUTHORIZATION,
+            format!("Bearer {}", grant.token),
+        )
         .body(review.to_string().into_bytes())?;
-    let review: Review = access.client().await?.request(request).await?;
+    // Through the proxy, this would pass for a request of the server's own.
+    let review: Review = grant.proxy.onward_client().request(request).await?;
     Ok(review.status)
 }
 

@@ -63,6 +63,16 @@ fn a_server_that_no_rule_leads_to_fails_the_run() {
 }
 
 #[test]
+fn a_server_without_hooks_that_never_calls_the_cluster_is_not_waited_for() {
+    let other = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}});
+    with_server(DENY_ALL, &other)
+        .scenario("a", &format!("steps: [{{create: {CREATE}}}]"))
+        .run(&["test", "--update"])
+        .exits(3)
+        .says("it has not called the API server");
+}
+
+#[test]
 fn a_server_whose_hooks_went_with_a_collection_is_not_ready() {
     let script = format!(
         "api('DELETE', REGISTRATIONS + '?fieldSelector=metadata.name%3Dhook')\n{LEAVE_IF_AWAITED}"
