@@ -12,6 +12,7 @@ pub(crate) mod object;
 pub(crate) mod operation;
 pub(crate) mod pointer;
 pub(crate) mod policy;
+pub(crate) mod quantity;
 pub(crate) mod registration;
 pub(crate) mod resource;
 pub(crate) mod rule;

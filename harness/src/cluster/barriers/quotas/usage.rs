@@ -7,23 +7,8 @@ use crate::{
         barriers::Markers,
         client::{Error, Request},
     },
-    k8s::object::Fields,
+    k8s::{object::Fields, quantity},
 };
-
-/// Each suffix of a quantity, and what it multiplies by.
-const SUFFIXES: [(&str, f64); 11] = [
-    ("Ki", 1_024.0),
-    ("Mi", 1_048_576.0),
-    ("Gi", 1_073_741_824.0),
-    ("Ti", 1_099_511_627_776.0),
-    ("n", 1e-9),
-    ("u", 1e-6),
-    ("m", 1e-3),
-    ("k", 1e3),
-    ("M", 1e6),
-    ("G", 1e9),
-    ("T", 1e12),
-];
 
 /// The use of one of a quota's resources, as a quantity. A quota with scopes starts from nothing.
 pub async fn of(markers: &Markers, quota: &Value, name: &str) -> Result<String, Error> {
@@ -91,15 +76,8 @@ fn of_pod(pod: &Value, part: &str, resource: &str) -> f64 {
 
 fn amount(holder: &Value, part: &str, resource: &str) -> f64 {
     let text = holder["resources"][part][resource].as_str().unwrap_or("0");
-    let suffixed = SUFFIXES
-        .iter()
-        .find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor)));
-    let (number, factor) = suffixed.unwrap_or((text, 1.0));
-    number.parse::<f64>().map_or_else(
-        |error| {
-            tracing::debug!(text, %error, "a quantity does not count towards a quota");
-            0.0
-        },
-        |number| number * factor,
-    )
+    quantity::amount(text).unwrap_or_else(|| {
+        tracing::debug!(text, "a quantity does not count towards a quota");
+        0.0
+    })
 }

@@ -3,18 +3,7 @@
 use k8s_openapi::api::core::v1::{Container, ResourceFieldSelector};
 use serde_json::Value;
 
-/// The decimal and binary suffixes of quantities that limits are written with.
-const SUFFIXES: [(&str, f64); 9] = [
-    ("m", 1e-3),
-    ("k", 1e3),
-    ("M", 1e6),
-    ("G", 1e9),
-    ("T", 1e12),
-    ("Ki", 1_024.0),
-    ("Mi", 1_048_576.0),
-    ("Gi", 1_073_741_824.0),
-    ("Ti", 1_099_511_627_776.0),
-];
+use crate::k8s::quantity;
 
 /// The value of a `fieldRef`. The Pod is never scheduled, so its node is this machine.
 pub fn field(pod: &Value, path: &str) -> String {
@@ -53,24 +42,19 @@ pub fn resource(container: &Container, selector: &ResourceFieldSelector) -> Opti
         .and_then(|limits| limits.get(name));
     let request = resources.requests.as_ref().and_then(|all| all.get(name));
     let amount = match section {
-        "limits" => number(&limit?.0)?,
+        "limits" => quantity::amount(&limit?.0)?,
         _ => request
             .or(limit)
-            .map_or(Some(0.0), |amount| number(&amount.0))?,
+            .map_or(Some(0.0), |amount| quantity::amount(&amount.0))?,
     };
-    let divisor = selector.divisor.as_ref().and_then(|unit| number(&unit.0));
+    let divisor = selector
+        .divisor
+        .as_ref()
+        .and_then(|unit| quantity::amount(&unit.0));
     let divisor = divisor.filter(|divisor| *divisor > 0.0).unwrap_or(1.0);
     // Whole thousandths divide exactly, where fractions would not.
     let ratio = (amount * 1e3).round() / (divisor * 1e3).round();
     Some(ratio.ceil().to_string())
-}
-
-fn number(quantity: &str) -> Option<f64> {
-    let (digits, factor) = SUFFIXES
-        .iter()
-        .find_map(|(suffix, factor)| Some((quantity.strip_suffix(suffix)?, *factor)))
-        .unwrap_or((quantity, 1.0));
-    Some(digits.parse::<f64>().ok()? * factor)
 }
 
 #[cfg(test)]
