@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Text in quotes, a structure in braces, or a number. An apostrophe within a word opens no quote.
+/// A very long word goes first: it is a value that may have been cut short, with its closing quote.
 static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#""(?:[^"\\]|\\.)*"|\B'[^']*'|\{[^{}]*\}|\d+(?:\.\d+)*"#)
+    Regex::new(r#"\S{100,}|"(?:[^"\\]|\\.)*"|\B'[^']*'|\{[^{}]*\}|\d+(?:\.\d+)*"#)
         .expect("the pattern is a literal")
 });
 /// What follows this in a policy's error is the key or the type that one object lacked.
@@ -40,6 +41,13 @@ mod tests {
         ] {
             assert_eq!(cause_of(one), cause_of(other));
         }
+    }
+
+    #[test]
+    fn a_value_that_was_cut_short_does_not_turn_the_quotes_inside_out() {
+        let cut = format!("a: \"{}...: bad", "x".repeat(200));
+        let [one, other] = ["c", "d"].map(|value| cause_of(&format!("{cut}, b: \"{value}\": bad")));
+        assert_eq!(one, other);
     }
 
     #[test]
