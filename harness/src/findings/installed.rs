@@ -1,6 +1,6 @@
 //! What findings ask about the hooks, policies and kinds that are in effect.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use serde_json::Value;
 
@@ -108,24 +108,6 @@ pub(crate) fn declaration(environment: &Environment, name: &str) -> Option<Place
         .map(|hook| &hook.place)
         .or(policy.map(|policy| &policy.place));
     place.cloned()
-}
-
-/// The names of the admission hooks that fail closed, by their Service's namespace and name.
-pub(crate) fn closed_hooks_by_service(
-    environment: &Environment,
-) -> BTreeMap<(String, String), Vec<String>> {
-    let mut by_service: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for hook in environment.hooks.admission() {
-        if let Some(service) = &hook.target.service
-            && hook.fails_closed
-        {
-            by_service
-                .entry(service.clone())
-                .or_default()
-                .push(hook.name.clone());
-        }
-    }
-    by_service
 }
 
 /// The served versions of each kind that a webhook converts, if it has several.
