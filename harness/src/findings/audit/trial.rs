@@ -11,9 +11,10 @@ use crate::{
     findings::{
         installed,
         probe::Probe,
-        steps::{allowed, as_dry_run},
+        steps::{allowed, as_dry_run, past_hooks},
         trouble::{Nature, Trouble, UNESCAPED_SLASH, gist},
     },
+    k8s::registration::Phase,
     project::scenario::{Action, Outcome, Step, Verb},
     transcript::Record,
 };
@@ -86,13 +87,24 @@ impl<'a, 'session> Trial<'a, 'session> {
         self.ledger.accusers(culprit).contains(&check)
     }
 
-    /// Sends a request for real, as a part of the experiment. Gives its record if it was allowed.
+    /// Sends a request for real. If it is allowed, it is a part of the experiment.
+    pub async fn attempt(&mut self, action: &Action) -> Result<Option<Record>, Error> {
+        let record = self.probe.send(action).await?;
+        if record
+            .as_ref()
+            .is_some_and(|it| it.outcome == Outcome::Allowed)
+        {
+            self.lead_up.push(allowed(action.clone()));
+        }
+        Ok(record)
+    }
+
+    /// Attempts a request, and reports a malfunction. Gives the record only if it was allowed.
     pub async fn lead_up(&mut self, action: Action) -> Result<Option<Record>, Error> {
-        let Some(record) = self.probe.send(&action).await? else {
+        let Some(record) = self.attempt(&action).await? else {
             return Ok(None);
         };
         if record.outcome == Outcome::Allowed {
-            self.lead_up.push(allowed(action));
             return Ok(Some(record));
         }
         let variation = Variation::of(action, "as the check changes it".into());
@@ -138,20 +150,45 @@ impl<'a, 'session> Trial<'a, 'session> {
                 .is_some_and(|kind| installed::has_policy_on(environment, scenario, &kind))
     }
 
-    /// Reports the record's malfunction, if it has one and the request is valid past the hooks.
+    /// Reports the record's malfunction, if it has one that an invalid request cannot excuse.
     pub async fn report_malfunction(
         &mut self,
         variation: &Variation,
         record: &Record,
     ) -> Result<(), Error> {
         if let Some(trouble) = Trouble::malfunction(record)
-            && self.probe.is_valid(&variation.action).await?
+            && (is_validator(record, &trouble.culprit) || self.is_valid(variation).await?)
         {
             self.count();
             let sighting = self.sighting_of(&trouble, variation);
             self.report(sighting);
         }
         Ok(())
+    }
+
+    /// Whether the API server, with no hooks, finds no fault in a variation but those that its
+    /// control has too. An object may be valid only once a mutator has filled in its defaults.
+    pub async fn is_valid(&mut self, variation: &Variation) -> Result<bool, Error> {
+        let unhooked = past_hooks(variation.action.clone());
+        let Some(varied) = self.probe.dry_run(&unhooked).await? else {
+            return Ok(false);
+        };
+        let control = variation
+            .control
+            .clone()
+            .filter(|_| !varied.causes.is_empty());
+        let Some(control) = control else {
+            return Ok(varied.outcome == Outcome::Allowed);
+        };
+        let usual = self
+            .probe
+            .dry_run(&past_hooks(control))
+            .await?
+            .unwrap_or_default();
+        Ok(varied
+            .causes
+            .iter()
+            .all(|cause| usual.causes.contains(cause)))
     }
 
     /// A sighting of trouble with a variation that should have been allowed.
@@ -209,6 +246,12 @@ impl<'a, 'session> Trial<'a, 'session> {
         }
         self.ledger.add(self.check, sighting);
     }
+}
+
+/// Whether it is a validating hook, which is shown only objects that the API server has accepted.
+fn is_validator(record: &Record, name: &str) -> bool {
+    let mut calls = record.calls().filter(|call| call.hook == name).peekable();
+    calls.peek().is_some() && calls.all(|call| call.phase == Phase::Validating)
 }
 
 impl Variation {

@@ -116,7 +116,7 @@ async fn try_same_names(
     }
     let record = trial.probe.dry_run(&variation.action).await?;
     if let Some(trouble) = record.as_ref().and_then(Trouble::malfunction)
-        && trial.probe.is_valid(&variation.action).await?
+        && trial.is_valid(variation).await?
     {
         let mut sighting = trial.sighting_of(&trouble, variation);
         if trouble.nature == Nature::MadeInvalid {

@@ -39,6 +39,11 @@ const EPHEMERAL: Explanation = Explanation {
     fix: "Match `pods/ephemeralcontainers` too, and check `ephemeralContainers` like the others.",
 };
 
+const EPHEMERAL_UNREAD: Explanation = Explanation {
+    fix: "It is asked, so check `ephemeralContainers` like the others, and on an update too.",
+    ..EPHEMERAL
+};
+
 pub struct ContainerLists;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -192,9 +197,9 @@ impl<'a> Parts<'a> {
             }
         };
         let record = trial.send(&variation).await?;
-        if record.is_none_or(|record| record.outcome != Outcome::Allowed) {
+        let Some(record) = record.filter(|record| record.outcome == Outcome::Allowed) else {
             return Ok(());
-        }
+        };
         for denier in deniers {
             let (culprit, message) = (denier.by(), denier.objection().unwrap_or_default());
             let (title, difference) = (trial.title(), &variation.difference);
@@ -206,7 +211,12 @@ impl<'a> Parts<'a> {
             ];
             let mut sighting = Sighting::new(culprit, evidence).shared().shown_by(steps);
             if list == List::Ephemeral {
-                sighting = sighting.explained_by(EPHEMERAL);
+                let was_asked = record.calls().any(|call| call.hook == culprit);
+                sighting = sighting.explained_by(if was_asked {
+                    EPHEMERAL_UNREAD
+                } else {
+                    EPHEMERAL
+                });
             }
             trial.report(sighting);
         }

@@ -22,13 +22,13 @@ use crate::{
         installed,
         steps::{allowed, create, past_hooks, resulting_in},
     },
-    k8s::{object::Fields, resource::Resource},
+    k8s::{object::Fields, quantity, resource::Resource},
     project::scenario::{Action, Outcome, Patch, Scenario, Verb},
     transcript::Record,
 };
 
 /// How many objects are generated for each version.
-const GENERATED: usize = 24;
+const GENERATED: usize = 12;
 /// Full objects show what is lost, and bare ones what a converter takes for granted.
 const DENSITIES: [Density; 3] = [Density::Rich, Density::Sparse, Density::Rich];
 /// An audit of the same project always sends the same objects.
@@ -44,6 +44,11 @@ const CANNOT_BE_WRITTEN: Explanation = Explanation {
     consequence: "An object that fits its schema cannot be written in this version, and its user \
                   gets an internal error.",
     fix: "Convert every object that the schema allows, or refuse it in the schema.",
+};
+const RESPELLED: Explanation = Explanation {
+    consequence: "A duration or a time comes back in other words. If it means the same, the only \
+                  harm is that GitOps tools see drift.",
+    fix: "Make sure that it does, or keep the user's text.",
 };
 const LACKS_A_REQUIRED_FIELD: Explanation = Explanation {
     consequence: "An object that is written in one version lacks a field that another requires, \
@@ -68,7 +73,7 @@ impl Check for Conversion {
             name: "conversion",
             method: "Writes the scenarios' objects and generated ones in each served version, \
                      reads and writes them through each other version, and reads them back. \
-                     Reports a failed conversion, and anything lost or changed. A quantity or \
+                     Reports a failed conversion, and anything lost or changed. A time or \
                      duration that is only spelled differently is advice, and so is a missing field \
                      that the other version requires.",
             needs: "a CRD with a conversion webhook and two served versions",
@@ -156,9 +161,13 @@ impl Trip<'_> {
     async fn make(&self, trial: &mut Trial<'_, '_>, write: &Action) -> Result<(), Error> {
         let written = write.object().cloned().unwrap_or_default();
         let home = &self.home.version;
-        let Some(record) = trial.lead_up(write.clone()).await? else {
-            return self.report_refused_write(trial, write).await;
+        let Some(record) = trial.attempt(write).await? else {
+            return Ok(());
         };
+        if record.outcome != Outcome::Allowed {
+            self.report_refused_write(trial, write, &record);
+            return Ok(());
+        }
         trial.count();
         let stored = trial
             .probe
@@ -193,13 +202,15 @@ impl Trip<'_> {
                 api_version: Some(other.api_version()),
                 ..read.clone()
             };
-            if !self.succeeds(trial, &look, &way).await?
-                || !self.succeeds(trial, &update, &way).await?
-            {
+            let seen = trial.probe.send(&look).await?;
+            let Some(view) = self.result_of(trial, &look, seen, &way) else {
+                return Ok(());
+            };
+            self.report_missing_field(trial, &view, &way).await?;
+            let updated = trial.attempt(&update).await?;
+            if self.result_of(trial, &update, updated, &way).is_none() {
                 return Ok(());
             }
-            self.report_invalid_view(trial, &look, &way).await?;
-            trial.lead_up(update).await?;
             let back = trial
                 .probe
                 .send(&read)
@@ -218,24 +229,16 @@ impl Trip<'_> {
         Ok(())
     }
 
-    /// Reports an object that `look` reads in a version whose schema refuses it. The API server
+    /// Reports a field that `view` lacks, though its version requires it. The API server
     /// does not validate what a converter gives, and lets an update keep what was invalid before.
-    async fn report_invalid_view(
+    async fn report_missing_field(
         &self,
         trial: &mut Trial<'_, '_>,
-        look: &Action,
+        view: &Value,
         way: &str,
     ) -> Result<(), Error> {
-        let Some(view) = trial
-            .probe
-            .send(look)
-            .await?
-            .and_then(|record| record.object)
-        else {
-            return Ok(());
-        };
         let other_name = json!({"metadata": {"name": "audit-copy"}});
-        let copy = past_hooks(create(merged(&trial.probe.creatable(&view), &other_name)));
+        let copy = past_hooks(create(merged(&trial.probe.creatable(view), &other_name)));
         let record = trial.probe.dry_run(&copy).await?.unwrap_or_default();
         let causes = record.causes.iter();
         // A generated text may miss the other version's pattern. A missing field is no such chance.
@@ -249,15 +252,11 @@ impl Trip<'_> {
         Ok(())
     }
 
-    /// Reports a write that fails by its conversion. One that the hooks deny needs none.
-    async fn report_refused_write(
-        &self,
-        trial: &mut Trial<'_, '_>,
-        write: &Action,
-    ) -> Result<(), Error> {
-        let record = trial.probe.dry_run(write).await?.unwrap_or_default();
+    /// Reports a write that fails by its conversion. What admission does to it is for the other
+    /// checks and the fuzzer.
+    fn report_refused_write(&self, trial: &mut Trial, write: &Action, record: &Record) {
         if record.outcome != Outcome::Failed || record.objectors().next().is_some() {
-            return Ok(());
+            return;
         }
         trial.count();
         let (title, home, message) = (trial.title(), &self.home.version, &record.message);
@@ -272,21 +271,19 @@ impl Trip<'_> {
         } else {
             sighting.advice()
         });
-        Ok(())
     }
 
-    /// Whether a dry run of the request is allowed. If conversion is why it is not, says so.
-    async fn succeeds(
+    /// The object that a request gave. If conversion is why it gave none, says so.
+    fn result_of(
         &self,
-        trial: &mut Trial<'_, '_>,
+        trial: &mut Trial,
         request: &Action,
+        record: Option<Record>,
         way: &str,
-    ) -> Result<bool, Error> {
-        let Some(record) = trial.probe.dry_run(request).await? else {
-            return Ok(false);
-        };
+    ) -> Option<Value> {
+        let record = record?;
         if record.outcome == Outcome::Allowed {
-            return Ok(true);
+            return record.object;
         }
         if !record.is_unrelated_refusal() || record.code == 500 {
             let Record { message, .. } = record;
@@ -294,7 +291,7 @@ impl Trip<'_> {
             let sighting = Sighting::new(&self.home.full_name(), evidence).explained_by(FAILS);
             trial.report(sighting.shown_by([allowed(request.clone())]));
         }
-        Ok(false)
+        None
     }
 
     /// Reports each field of `expected` that `actual` lacks or has changed. True if any.
@@ -320,8 +317,8 @@ impl Trip<'_> {
             let mut sighting = Sighting::new(&self.home.full_name(), evidence)
                 .shown_by([step])
                 .keeping(outside_lists);
-            if now.is_some_and(|now| is_measure(was) && is_measure(now)) {
-                sighting = sighting.advice();
+            if now.is_some_and(|now| may_be_respelled(was, now)) {
+                sighting = sighting.advice().explained_by(RESPELLED);
             }
             sighting.symptom = Some(general);
             trial.report(sighting);
@@ -341,19 +338,40 @@ fn losses<'a>(expected: &'a Value, actual: &Value) -> Vec<(String, &'a Value)> {
         };
         let is_scalar = value.is_string() || value.is_number() || value.is_boolean();
         let is_zero = [json!(0), json!(false), json!("")].contains(value);
-        let is_kept = actual.pointer(pointer).map_or(is_zero, |now| {
-            now == *value || (now.is_f64() != value.is_f64() && now.as_f64() == value.as_f64())
-        });
+        let is_kept = actual
+            .pointer(pointer)
+            .map_or(is_zero, |now| now == *value || is_same_amount(value, now));
         is_users && is_scalar && !is_kept
     });
     losses
 }
 
-/// Whether it could be a quantity, a duration or a time, which Go rewrites in its own spelling.
-fn is_measure(value: &Value) -> bool {
-    value
-        .text("")
-        .starts_with(|letter: char| letter.is_ascii_digit())
+fn amount(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| quantity::amount(value.as_str()?))
+}
+
+/// Whether two spellings are one number. Go writes each quantity as text in a form of its own.
+fn is_same_amount(one: &Value, other: &Value) -> bool {
+    /// Go rounds a quantity up to nine decimals, and a float has some fifteen digits.
+    const SLACK: f64 = 1e-9;
+    if one.is_i64() && other.is_i64() {
+        return one == other;
+    }
+    // Its form has no decimal point, so `1.10` that comes back as `1.1` has been through a float.
+    if other.text("").contains('.') {
+        return false;
+    }
+    let both = amount(one).zip(amount(other));
+    both.is_some_and(|(one, other)| (one - other).abs() <= SLACK.max(one.abs() * f64::EPSILON))
+}
+
+/// Whether both could be one duration or time, which Go rewrites in its own spelling.
+fn may_be_respelled(was: &Value, now: &Value) -> bool {
+    let are_measures = [was, now].iter().all(|value| {
+        let text = value.text("");
+        text.starts_with(|letter: char| letter.is_ascii_digit())
+    });
+    are_measures && amount(was).zip(amount(now)).is_none()
 }
 
 /// Equal for objects that have the same fields.
@@ -372,6 +390,25 @@ fn shape(object: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quantity_may_change_its_spelling_but_not_its_amount() {
+        let expected = json!({"a": 1, "b": "0.5", "c": "0.0000000001", "d": "1Gi", "e": 10});
+        let actual = json!({"a": "1", "b": "500m", "c": "1n", "d": "1G", "e": 11});
+        let lost: Vec<_> = losses(&expected, &actual)
+            .into_iter()
+            .map(|it| it.0)
+            .collect();
+        assert_eq!(lost, ["/d", "/e"]);
+        assert!(!may_be_respelled(&json!("1Gi"), &json!("1G")));
+        assert!(may_be_respelled(&json!("90m"), &json!("1h30m0s")));
+    }
+
+    #[test]
+    fn a_rounded_integer_is_a_loss() {
+        let [exact, rounded] = [1, 0].map(|rest| json!({"a": (1_i64 << 53) + rest}));
+        assert_eq!(losses(&exact, &rounded).len(), 1);
+    }
 
     #[test]
     fn a_dropped_zero_is_no_loss_but_an_overwritten_one_is() {

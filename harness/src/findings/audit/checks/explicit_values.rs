@@ -154,7 +154,11 @@ async fn set(
         if result == value || (is_large && !is_rounded(result)) {
             continue;
         }
-        if !is_large && is_enforced(trial, sample, object, pointer, result).await? {
+        // A zero that the API server would refuse is nothing that a user could ask for.
+        if !is_large
+            && (!trial.is_valid(&variation).await?
+                || is_enforced(trial, sample, object, pointer, result).await?)
+        {
             continue;
         }
         let evidence = format!(

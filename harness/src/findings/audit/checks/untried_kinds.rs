@@ -13,6 +13,7 @@ use crate::{
             check::{Check, Description},
             lab::Lab,
             sample::{Origin, Sample, named},
+            sighting::{Grouping, Sighting},
             trial::Variation,
         },
         edit::merged,
@@ -85,7 +86,10 @@ impl Check for UntriedKinds {
                 let record = trial.send(&variation).await?;
                 for trouble in record.iter().flat_map(Trouble::objections) {
                     if trouble.rejects_kind(&resource.kind) {
-                        trial.report(trial.sighting_of(&trouble, &variation));
+                        trial.report(Sighting {
+                            grouping: Grouping::ByCulprit,
+                            ..trial.sighting_of(&trouble, &variation)
+                        });
                     }
                 }
                 Ok(())

@@ -131,6 +131,13 @@ def labels_only_once(thing, _):
         thing["metadata"].setdefault("labels", {})["colour"] = thing["spec"]["colour"][:63]
 
 
+@hook("Mutating", ["pods"], ["CREATE"])
+def fills_in_what_is_required(pod, _):
+    for container in pod["spec"].get("containers", []):
+        directory = container["workingDir"] if BUG else container.get("workingDir")
+        container.setdefault("image", "shell" if directory else "app")
+
+
 @hook("Mutating", ["things"])
 def rounds_integers(thing, _):
     if BUG and "size" in thing.get("spec", {}):

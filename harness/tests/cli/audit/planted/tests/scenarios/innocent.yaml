@@ -17,6 +17,12 @@ steps:
       metadata: {name: a}
       spec: {containers: [{name: a, image: a, workingDir: /not-needed}]}
 ---
+description: A Pod is valid once it has its defaults.
+namespace: {labels: {hook: fills-in-what-is-required}}
+steps:
+  - create:
+      {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, workingDir: /}]}}
+---
 description: A thing is let in.
 cases:
   labels-with-a-cut-name: {hook: labels-with-a-cut-name}
