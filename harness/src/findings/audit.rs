@@ -114,7 +114,7 @@ impl Audit {
                 done,
                 total,
                 detail,
-            })
+            });
         };
         // Each change of profile restarts the servers, so each profile's scenarios go together.
         let mut ordered: Vec<_> = scenarios.iter().collect();
