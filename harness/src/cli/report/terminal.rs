@@ -99,7 +99,7 @@ impl Terminal {
 
     /// Prints the end of a run that had started.
     pub fn summary(&self, run: &Run) {
-        coverage::print_gaps(&run.end.reached);
+        coverage::print_gaps(run);
         for advice in &run.end.advice {
             warn("Advice", advice);
         }
