@@ -61,6 +61,11 @@ impl Store<'_> {
         if matches!(reply.code, 400 | 403 | 404 | 413 | 422) {
             let (title, cause) = (value.title(), reply.message());
             let problem = place.problem(format!("the API server refused {title}: {cause}"));
+            // The Pod of an entry's `from` is no manifest, and cannot be left out.
+            let mut manifests = self.adapter.project.manifests.objects();
+            if !manifests.any(|manifest| manifest == value) {
+                return Err(problem.into());
+            }
             let help = "if no hook needs it, `exclude` in the config leaves it out";
             return Err(problem.help(help).into());
         }
