@@ -68,19 +68,27 @@ pub fn hold(answer: Vec<u8>, allowance: Allowance) -> Bytes {
     if Size::of(answer.len()) == Size::Small {
         return answer.into();
     }
-    Bytes::from_owner(Held {
-        answer,
-        _allowance: allowance,
+    keep_until_sent(answer, allowance)
+}
+
+/// Ties `guard` to some bytes, which hyper drops only once it has sent the last of them.
+pub fn keep_until_sent(
+    bytes: impl AsRef<[u8]> + Send + 'static,
+    guard: impl Send + 'static,
+) -> Bytes {
+    Bytes::from_owner(Guarded {
+        bytes,
+        _guard: guard,
     })
 }
 
-struct Held {
-    answer: Vec<u8>,
-    _allowance: Allowance,
+struct Guarded<B, Guard> {
+    bytes: B,
+    _guard: Guard,
 }
 
-impl AsRef<[u8]> for Held {
+impl<B: AsRef<[u8]>, Guard> AsRef<[u8]> for Guarded<B, Guard> {
     fn as_ref(&self) -> &[u8] {
-        &self.answer
+        self.bytes.as_ref()
     }
 }

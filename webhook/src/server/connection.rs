@@ -3,6 +3,7 @@
 use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
 
 use http::{Request, Version};
+use http_body_util::Full;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -16,6 +17,7 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
+    body::keep_until_sent,
     certificate::Certificate,
     clients::Clients,
     rejection::{Answer, Rejection},
@@ -43,7 +45,7 @@ pub struct ReviewPort {
     router: Arc<Router>,
     acceptor: TlsAcceptor,
     clients: Clients,
-    streams: Semaphore,
+    streams: Arc<Semaphore>,
 }
 
 impl ReviewPort {
@@ -52,7 +54,7 @@ impl ReviewPort {
             router,
             acceptor: certificate.acceptor(clients.verifier.clone()),
             clients,
-            streams: Semaphore::new(MOST_STREAMS),
+            streams: Arc::new(Semaphore::new(MOST_STREAMS)),
         })
     }
 
@@ -128,14 +130,25 @@ impl ReviewPort {
         seat: Arc<Seat>,
     ) -> Result<Answer, Infallible> {
         let _open = seat.open_request();
-        let stream = (request.version() == Version::HTTP_2).then(|| self.streams.try_acquire());
-        if let Some(Err(_)) = stream {
-            return Ok(self.router.reject(&Rejection::TooManyStreams));
-        }
-        Ok(self
-            .router
-            .review_with(request, || seat.whole_request())
-            .await)
+        let on_arrival = || seat.whole_request();
+        let stream = match request.version() {
+            Version::HTTP_2 => self.streams.clone().try_acquire_owned().map(Some),
+            _ => Ok(None),
+        };
+        let Ok(stream) = stream else {
+            // A client can hold back a body for as long as it likes, but not the headers.
+            let rejection = self.router.reject(&Rejection::TooManyStreams);
+            return Ok(rejection.map(|_| Full::default()));
+        };
+        let answer = self.router.review_with(request, on_arrival).await;
+        let Some(stream) = stream else {
+            return Ok(answer);
+        };
+        // An answer that its client does not read takes memory too, so its stream still counts.
+        Ok(answer.map(|body| {
+            let bytes = body.into_inner().unwrap_or_default();
+            Full::new(keep_until_sent(bytes, stream))
+        }))
     }
 }
 

@@ -1,9 +1,13 @@
 //! No client can use up the server's descriptors or its memory.
 
 use futures::future::join_all;
+use http::StatusCode;
 use tokio::net::TcpStream;
 
-use crate::binary::{DESCRIPTORS, Server};
+use crate::{
+    binary::{DESCRIPTORS, Server},
+    requests::{VALIDATE_GCP, empty_create},
+};
 
 #[tokio::test]
 async fn idle_connections_make_room_for_reviews_and_probes() {
@@ -17,13 +21,38 @@ async fn idle_connections_make_room_for_reviews_and_probes() {
     assert_eq!(server.get("/healthz").await.status(), 200);
 }
 
+#[tokio::test]
+async fn answers_that_are_never_read_count_as_streams() {
+    const MOST_STREAMS: usize = 768;
+    let server = Server::start(&[]).await;
+    let mut unread = Vec::new();
+    let mut turned_away = 0;
+    for _ in 0..8 {
+        // With this window, an answer stays in the server until its client reads it.
+        let client = server.client().http2_initial_stream_window_size(1);
+        let client = client.http2_prior_knowledge().build().unwrap();
+        for _ in 0..100 {
+            let review = empty_create().to_string();
+            match server.post(&client, VALIDATE_GCP, review).await {
+                Ok(answer) => unread.push(answer),
+                Err(error) => {
+                    assert_eq!(error.status(), Some(StatusCode::SERVICE_UNAVAILABLE));
+                    turned_away += 1;
+                }
+            }
+        }
+    }
+    assert_eq!((unread.len(), turned_away), (MOST_STREAMS, 32));
+    assert!(server.ask(server.client().http1_only()).await.is_ok());
+}
+
 #[cfg(target_os = "linux")]
 mod memory {
     use serde_json::{Value, json};
     use tokio::io::AsyncWriteExt;
 
     use super::*;
-    use crate::requests::{VALIDATE_GCP, VALIDATE_MACHINES, review};
+    use crate::requests::{VALIDATE_MACHINES, review};
 
     const LIMIT_MIB: u64 = 128;
 
