@@ -2,7 +2,7 @@
 
 use kube::core::Status;
 
-use crate::{admission::refusal::Refusal, error::with_causes};
+use crate::{admission::refusal::Refusal, error::with_causes, sharing::tenants::PLACES};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -10,8 +10,10 @@ pub enum Error {
     Refused(Box<Status>),
     #[error("the API server did not answer {0} in time")]
     TimedOut(String),
-    #[error("the server is too busy with {0} to look anything up in time")]
-    Busy(&'static str),
+    #[error("the server is too busy with this namespace's other requests to answer in time")]
+    Busy,
+    #[error("this namespace already has {PLACES} requests that are waiting; try again")]
+    Crowded,
     #[error("{path}: {cause}")]
     Failed { path: String, cause: String },
     #[error("no cluster is configured")]

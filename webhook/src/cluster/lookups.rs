@@ -1,6 +1,10 @@
 //! Reads and writes with a deadline. No read of an object comes from a cache.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::Method;
@@ -68,6 +72,7 @@ impl Api {
             api: self,
             deadline,
             allowance,
+            place: OnceLock::new(),
         }
     }
 
@@ -84,18 +89,29 @@ pub struct Cluster<'a> {
     api: &'a Api,
     pub deadline: Instant,
     pub allowance: Allowance,
+    /// A review has this from when it first queues with others of its namespace.
+    place: OnceLock<OwnedSemaphorePermit>,
 }
 
 impl Cluster<'_> {
+    fn take_place(&self, namespace: &str) -> Result<(), Error> {
+        if self.place.get().is_none() {
+            let place = self.api.tenants.place(namespace).ok_or(Error::Crowded)?;
+            self.place.get_or_init(|| place);
+        }
+        Ok(())
+    }
+
     /// Waits until the namespace may have one more review that looks things up.
     pub async fn take_turn(&self, namespace: &str) -> Result<Option<OwnedSemaphorePermit>, Error> {
         // The budget already bounds larger reviews, and those that have turns may wait for them.
         if self.allowance.size() > Size::Small {
             return Ok(None);
         }
+        self.take_place(namespace)?;
         match timeout_at(self.deadline, self.api.tenants.turn(namespace)).await {
             Ok(turn) => Ok(Some(turn)),
-            Err(_) => Err(Error::Busy("this namespace's other requests")),
+            Err(_) => Err(Error::Busy),
         }
     }
 
@@ -176,6 +192,7 @@ impl Cluster<'_> {
         namespace: &str,
         reference: fn(T) -> Option<String>,
     ) -> Result<Names, Error> {
+        self.take_place(namespace)?;
         let collection = path::collection(resource, Some(namespace));
         let rounds = self.api.scans.get(collection.clone(), Rounds::default);
         let shared = rounds.share_slow(|| self.scan(resource, namespace, reference));

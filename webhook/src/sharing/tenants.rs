@@ -1,22 +1,35 @@
 //! Keeps one namespace's burst from filling the queues in which all reviews wait.
 
-use std::sync::Arc;
-
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::per_key::PerKey;
 
 /// A quarter of the API client's slots, and half of the budget's medium turns.
 const TURNS: usize = 8;
+/// Each review that waits holds one of the port's 640 connections, and others need some too.
+pub const PLACES: usize = 512;
 
-/// The turns of each namespace, for reviews that look things up.
+/// The shares of each namespace, for reviews that look things up.
 #[derive(Default)]
-pub struct Tenants(PerKey<String, Semaphore>);
+pub struct Tenants {
+    places: PerKey<String, Semaphore>,
+    turns: PerKey<String, Semaphore>,
+}
 
 impl Tenants {
+    /// A place in which to wait, unless the namespace's own reviews have them all.
+    pub fn place(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
+        let places = self
+            .places
+            .get(namespace.to_owned(), || Semaphore::new(PLACES));
+        places.try_acquire_owned().ok()
+    }
+
     /// Waits behind the namespace's own reviews only.
     pub async fn turn(&self, namespace: &str) -> OwnedSemaphorePermit {
-        let turns: Arc<_> = self.0.get(namespace.to_owned(), || Semaphore::new(TURNS));
+        let turns = self
+            .turns
+            .get(namespace.to_owned(), || Semaphore::new(TURNS));
         turns
             .acquire_owned()
             .await

@@ -189,6 +189,25 @@ async fn a_burst_of_deletes_shares_a_list_that_began_after_them() {
     assert_eq!(lists.load(Ordering::SeqCst), 2);
 }
 
+#[tokio::test(start_paused = true)]
+async fn one_namespace_cannot_keep_every_connection_waiting() {
+    let router = router_with(|_| future::pending());
+    let delete_in = async |namespace: &str| {
+        let mut delete = review("DELETE", &Value::Null, &json!({}));
+        delete["request"]["namespace"] = namespace.into();
+        let answer = ask(&router, VALIDATE_SUBNET, &delete).await;
+        let message = &answer["response"]["status"]["message"];
+        message.as_str().unwrap().to_owned()
+    };
+    let namespaces = ["busy"; 520].into_iter().chain(["other"]);
+    let messages = join_all(namespaces.map(delete_in)).await;
+
+    let is_turned_away = |message: &&String| message.contains("512 requests that are waiting");
+    assert_eq!(messages.iter().filter(is_turned_away).count(), 8);
+    assert!(messages[520].ends_with("/namespaces/other/subnets in time"));
+    assert!(delete_in("busy").await.ends_with("in time"));
+}
+
 #[tokio::test]
 async fn is_ready_only_when_its_kinds_have_what_they_need() {
     assert_eq!(
