@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use admitkit::{Environment, Namespace, Result};
-use admitkit_tests::{balancer, project, review_of_create, tenant};
+use admitkit_tests::{CLAIMS, balancer, fill, project, review_of_create, tenant};
 use admitkit_webhook::server::{Router, options::Options};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
@@ -74,9 +74,12 @@ impl Remote {
 
     /// The address that a dry run would get, or else the message of its refusal.
     async fn next_address(&self, namespace: &Namespace) -> Value {
-        let mut review = review_of_create(&balancer("next", &json!({})), "loadbalancers");
-        review["request"]["namespace"] = namespace.name().into();
+        let mut review = create_in(namespace);
         review["request"]["dryRun"] = true.into();
+        self.address_for(&review).await
+    }
+
+    async fn address_for(&self, review: &Value) -> Value {
         let request = http::Request::post("/mutate-epic-acnodal-io-v1-loadbalancer")
             .header("content-type", "application/json")
             .body(Full::<Bytes>::from(review.to_string()));
@@ -93,6 +96,12 @@ impl Remote {
             .find(|operation| operation["path"] == "/spec/public-address");
         set.unwrap()["value"].clone()
     }
+}
+
+fn create_in(namespace: &Namespace) -> Value {
+    let mut review = review_of_create(&balancer("next", &json!({})), "loadbalancers");
+    review["request"]["namespace"] = namespace.name().into();
+    review
 }
 
 async fn move_past_the_hooks(namespace: &Namespace, address: &str) -> Result<()> {
@@ -165,5 +174,29 @@ async fn behind_a_backlog_it_refuses_until_it_has_caught_up() -> Result<()> {
 
     remote.link.send_modify(|link| link.has_backlog = false);
     assert_eq!(remote.next_address(&namespace).await, "10.0.0.2");
+    Ok(())
+}
+
+/// A busy replica may claim addresses faster than a slow one can try them one by one.
+#[tokio::test]
+async fn a_replica_that_keeps_losing_races_gets_ahead_of_the_winner() -> Result<()> {
+    let environment = project().start().await?;
+    let namespace = tenant(&environment, "10.0.0.0/24").await?;
+    let remote = Remote::start(&environment).await?;
+    assert_eq!(remote.next_address(&namespace).await, "10.0.0.0");
+
+    remote.link.send_modify(|link| link.has_backlog = true);
+    let picks = (0..40).map(|number| {
+        json!({
+            "metadata": {"name": format!("address-10.0.0.{number}")},
+            "spec": {"holderIdentity": format!("busy/lb-{number}")},
+        })
+    });
+    let client = environment.client().await?;
+    fill(&client, CLAIMS, picks).await.unwrap();
+
+    // It loses the six lowest, and then those that are 4 and 16 past the next one. 64 past is free.
+    let address = remote.address_for(&create_in(&namespace)).await;
+    assert_eq!(address, "10.0.0.70");
     Ok(())
 }

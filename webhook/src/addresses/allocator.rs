@@ -27,6 +27,9 @@ use crate::{
 /// A real create reaches its validating hook within milliseconds. A pick that is older than this
 /// has failed elsewhere or was forged, and gives way when its pool has nothing else.
 const PICK_GRACE: Duration = Duration::from_secs(2);
+/// A pick tries for the lowest free address this often. A replica that is farther from the API
+/// server than a busy one would lose that race every time, so after that it aims further ahead.
+const TRIES_FOR_LOWEST: usize = 6;
 
 /// Where the allocator finds its objects.
 pub struct Settings<'a> {
@@ -142,7 +145,7 @@ impl Allocator {
         // Lost addresses stay reserved, so that each try makes progress even if the watches lag.
         let mut lost = Vec::new();
         loop {
-            let Some(mut reservation) = self.reserve(pool, holder) else {
+            let Some(mut reservation) = self.reserve(pool, holder, lead_after(lost.len())) else {
                 self.await_offer(cluster, pool, holder).await?;
                 continue;
             };
@@ -160,7 +163,7 @@ impl Allocator {
 
     fn offer(&self, pool: &NamedPool, holder: &Holder) -> Offer {
         let ledger = self.register.ledger();
-        if let Some(address) = ledger.next(pool.addresses, holder) {
+        if let Some(address) = ledger.next(pool.addresses, holder, 0) {
             return Offer::Free(address);
         }
         match ledger.oldest_pick(pool.addresses) {
@@ -189,9 +192,9 @@ impl Allocator {
     }
 
     /// Reserves a free address, or else a pick that gives way, in one step.
-    fn reserve(&self, pool: &NamedPool, holder: &Holder) -> Option<Reservation<'_>> {
+    fn reserve(&self, pool: &NamedPool, holder: &Holder, lead: u128) -> Option<Reservation<'_>> {
         let mut ledger = self.register.ledger();
-        let (address, intent) = if let Some(free) = ledger.next(pool.addresses, holder) {
+        let (address, intent) = if let Some(free) = ledger.next(pool.addresses, holder, lead) {
             (free, Intent::Pick)
         } else {
             let oldest = ledger.oldest_pick(pool.addresses);
@@ -281,5 +284,14 @@ impl Allocator {
         if let Err(error) = self.register.settle(cluster, address, delete).await {
             tracing::warn!(%error, "cannot settle a deleted object's claim, which will expire");
         }
+    }
+}
+
+/// How far past the lowest free address a pick aims, once it has lost this many races.
+fn lead_after(losses: usize) -> u128 {
+    match losses.checked_sub(TRIES_FOR_LOWEST) {
+        None => 0,
+        // Each further loss makes it four times as far.
+        Some(further_losses) => 4 << (2 * further_losses.min(16)),
     }
 }

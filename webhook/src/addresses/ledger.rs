@@ -183,8 +183,10 @@ impl Ledger {
             .map(|address| &self.claims[address])
     }
 
-    /// The address that `holder` already has or claims in `pool`, or else the lowest free one.
-    pub fn next(&self, pool: Pool, holder: &Holder) -> Option<Address> {
+    /// The address that `holder` already has or claims in `pool`, or else a free one.
+    ///
+    /// That is the first one that lies `lead` past the lowest, or the lowest if there is no such.
+    pub fn next(&self, pool: Pool, holder: &Holder, lead: u128) -> Option<Address> {
         let claimed = self
             .unused_claims()
             .filter(|claim| claim.holder == *holder && self.is_live(claim))
@@ -192,13 +194,18 @@ impl Ledger {
         let own = claimed
             .chain(self.stored.get(holder).copied())
             .filter(|address| pool.contains(*address) && !self.reserved.contains(address));
-        own.min().or_else(|| self.lowest_free(pool))
+        if let Some(address) = own.min() {
+            return Some(address);
+        }
+        let lowest = self.first_free(pool, pool.first)?;
+        let ahead = Address(lowest.0.saturating_add(lead));
+        self.first_free(pool, ahead).or(Some(lowest))
     }
 
-    fn lowest_free(&self, pool: Pool) -> Option<Address> {
-        let free = match self.taken.get(&pool.first.0) {
+    fn first_free(&self, pool: Pool, start: Address) -> Option<Address> {
+        let free = match self.taken.get(&start.0) {
             Some(run) => Address(run.end().checked_add(1)?),
-            None => pool.first,
+            None => start,
         };
         pool.contains(free).then_some(free)
     }
@@ -263,7 +270,7 @@ mod tests {
     }
 
     fn next(ledger: &Ledger, pool: &str, name: &str) -> Option<String> {
-        let address = ledger.next(pool.parse().unwrap(), &Holder::new("ns", name))?;
+        let address = ledger.next(pool.parse().unwrap(), &Holder::new("ns", name), 0)?;
         Some(address.to_string())
     }
 
@@ -316,6 +323,20 @@ mod tests {
         ledger.put_balancer(&balancer("a", "10.0.0.7", 2));
         assert_eq!(next(&ledger, "10.0.0.0/24", "a").unwrap(), "10.0.0.7");
         assert_eq!(next(&ledger, "10.0.1.0/24", "a").unwrap(), "10.0.1.0");
+    }
+
+    #[test]
+    fn a_lead_skips_free_addresses_only_while_the_pool_has_later_ones() {
+        let mut ledger = Ledger::default();
+        ledger.replace_balancers(&[balancer("a", FIRST, 2), balancer("b", "10.0.0.5", 3)]);
+        let with_lead = |name, lead| {
+            let pool = "10.0.0.0/29".parse().unwrap();
+            let address = ledger.next(pool, &Holder::new("ns", name), lead);
+            address.unwrap().to_string()
+        };
+        assert_eq!(with_lead("other", 4), "10.0.0.6");
+        assert_eq!(with_lead("other", 16), "10.0.0.1");
+        assert_eq!(with_lead("a", 4), FIRST);
     }
 
     #[test]
