@@ -3,12 +3,21 @@
 //! A tree of `Value`s takes up to a hundred times the memory of its text, and tenants choose the
 //! text. Everything here works on valid JSON, one value at a time, and without recursion.
 
-use std::{borrow::Cow, iter};
+use std::{
+    borrow::Cow,
+    fmt::Write,
+    hash::{BuildHasher, RandomState},
+    iter,
+};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 const PUNCTUATION: [char; 6] = ['{', '}', '[', ']', ',', ':'];
+/// The bytes of the longest string that a rule gets to see whole. No name or number comes close.
+const LONGEST_STRING: usize = 64 << 10;
+/// What stays of a longer one, which is as much as a refusal quotes.
+const KEPT_START: usize = 4096;
 
 /// The items of a list. Any other value has none.
 pub fn items(list: &RawValue) -> impl Iterator<Item = &RawValue> {
@@ -80,6 +89,36 @@ pub fn without_null_fields(value: &RawValue) -> String {
     kept
 }
 
+/// The same text, in which each very long string is only its start and a hash of the whole.
+///
+/// Equal strings stay equal, and different ones different. Nothing else about such a string
+/// matters to a rule, while each copy takes megabytes, and six times that where serde quotes it.
+pub fn shorten_strings(text: String) -> String {
+    if text.len() <= LONGEST_STRING {
+        return text;
+    }
+    // The key keeps a tenant from finding two strings with one hash.
+    let key = RandomState::new();
+    let mut shortened = String::with_capacity(text.len());
+    let mut rest = text.as_str();
+    while let Some(opening_quote) = rest.find('"') {
+        let (between, string);
+        (between, rest) = rest.split_at(opening_quote);
+        (string, rest) = rest.split_at(string_length(rest));
+        shortened.push_str(between);
+        if string.len() <= LONGEST_STRING {
+            shortened.push_str(string);
+            continue;
+        }
+        // A cut within an escape would spoil the JSON.
+        let start = &string[..string.floor_char_boundary(KEPT_START)];
+        let start = start.split_once('\\').map_or(start, |(plain, _)| plain);
+        let hash = key.hash_one(string);
+        write!(shortened, "{start}...{hash:x}\"").expect("a String takes any text");
+    }
+    shortened + rest
+}
+
 /// Takes the next value off the inside of a list or an object. There is none at its end.
 fn take_value<'a>(rest: &mut &'a str) -> Option<&'a RawValue> {
     let start = rest.trim_start_matches([',', ':', ' ', '\t', '\r', '\n']);
@@ -147,6 +186,20 @@ mod tests {
         let text = r#"{"a":null, "b":null,"c":[null,{"d":null}],"e":":null\\","f":null}"#;
         let expected = r#"{"c":[null,{}],"e":":null\\"}"#;
         assert_eq!(without_null_fields(raw(text)), expected);
+    }
+
+    #[test]
+    fn shortened_strings_are_equal_only_if_the_whole_ones_are() {
+        let long = format!("a{}", "é\"".repeat(LONGEST_STRING));
+        let longest_whole = "b".repeat(LONGEST_STRING - 2);
+        let written = [&long, &long, &format!("{long}c"), &longest_whole];
+        let text = shorten_strings(serde_json::to_string(&written).unwrap());
+
+        let [first, same, other, whole]: [String; 4] = serde_json::from_str(&text).unwrap();
+        assert!(first.starts_with("aé...") && first.len() < 30, "{first}");
+        assert_eq!(first, same);
+        assert_ne!(first, other);
+        assert_eq!(whole, longest_whole);
     }
 
     #[test]

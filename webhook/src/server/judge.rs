@@ -7,6 +7,7 @@ use super::{body, metrics::Metrics, rejection::Rejection};
 use crate::{
     addresses::allocator::Allocator,
     admission::{
+        json,
         object::LONGEST_NAME,
         refusal::Refusal,
         review::{Request, Review, Verdict},
@@ -45,8 +46,8 @@ pub struct Judge {
 
 impl Judge {
     pub async fn answer(&self, case: Case) -> Result<Bytes, Rejection> {
-        let text = str::from_utf8(&case.body).map_err(malformed)?;
-        let review: Review = serde_json::from_str(text).map_err(malformed)?;
+        let text = json::shorten_strings(String::from_utf8(case.body).map_err(malformed)?);
+        let review: Review = serde_json::from_str(&text).map_err(malformed)?;
         let request = &review.request;
         let mut context = Context {
             request,

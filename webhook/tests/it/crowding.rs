@@ -109,6 +109,26 @@ mod memory {
     }
 
     #[tokio::test]
+    async fn stays_low_with_texts_that_grow_when_they_are_quoted() {
+        let server = Server::start(&[]).await;
+        let client = server.client().http1_only().build().unwrap();
+        // JSON has this letter as it is, and Rust quotes it as `\u{7f}`.
+        let text = "\x7f".repeat(7_000_000);
+        for object in [
+            json!({"metadata": {"name": text}, "spec": {"clusterName": "changed"}}),
+            json!({"spec": {"selector": {"matchExpressions": text}}}),
+        ] {
+            let review = review("UPDATE", &object, &json!({})).to_string();
+            server
+                .post(&client, VALIDATE_MACHINES, review)
+                .await
+                .unwrap();
+            let peak = peak_mib(&server);
+            assert!(peak < LIMIT_MIB / 2, "{peak} MiB");
+        }
+    }
+
+    #[tokio::test]
     async fn stays_low_with_many_unfinished_bodies() {
         const SIZE: usize = 7 << 20;
         let server = Server::start(&[]).await;
