@@ -174,29 +174,33 @@ async fn time_fuzzer(workspace: &Workspace, cases: usize) -> Result<Duration> {
 /// A pool with some LoadBalancers at its start.
 struct OccupiedPool {
     _environment: Environment,
-    namespace: Namespace,
+    client: kube::Client,
+    balancers: String,
 }
 
 impl OccupiedPool {
     async fn new(workspace: &Workspace, pool: &str, count: usize) -> Result<Self> {
-        let environment = workspace.project().start().await?;
-        let namespace = tenant(&environment, pool).await?;
-        let path = collection(EPIC, &namespace, "loadbalancers");
-        let balancers = (0..count).map(|number| balancer(&format!("old-{number}"), &json!({})));
-        fill(&environment.client().await?, &path, balancers).await?;
+        let environment = without_tap(workspace).await?;
+        let client = environment.client().await?;
+        let balancers = collection(EPIC, &tenant(&environment, pool).await?, "loadbalancers");
+        let old = (0..count).map(|number| balancer(&format!("old-{number}"), &json!({})));
+        fill(&client, &balancers, old).await?;
         Ok(Self {
             _environment: environment,
-            namespace,
+            client,
+            balancers,
         })
     }
 
     /// Times one create, and then removes its LoadBalancer.
     async fn time_allocation(&self) -> Result<Duration> {
-        let time = time_create(&self.namespace, &balancer("new", &json!({}))).await?;
-        self.namespace.delete("lb/new").await?;
-        self.namespace
-            .patch("lb/new", json!({"metadata": {"finalizers": null}}))
-            .await?;
+        let new = balancer("new", &json!({}));
+        let (time, created) = timed(send(&self.client, "POST", &self.balancers, &new)).await;
+        created?;
+        let path = format!("{}/new", self.balancers);
+        let finalized = json!({"metadata": {"finalizers": null}});
+        send(&self.client, "PATCH", &path, &finalized).await?;
+        send(&self.client, "DELETE", &path, &Value::Null).await?;
         Ok(time)
     }
 }
