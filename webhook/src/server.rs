@@ -11,6 +11,7 @@ pub mod options;
 mod rejection;
 mod router;
 mod seats;
+mod worker;
 
 use std::{
     io,

@@ -46,7 +46,7 @@ type Names = Arc<HashSet<String>>;
 pub struct Api {
     pub(super) connection: Connection,
     budget: Arc<Budget>,
-    tenants: Tenants,
+    pub tenants: Tenants,
     scans: PerKey<String, Rounds<Names>>,
 }
 

@@ -20,6 +20,9 @@ use crate::{
     sharing::budget::Allowance,
 };
 
+/// The rules of a review with up to this many bytes take too little time to be worth a queue.
+const LARGEST_QUICK: usize = 4 << 10;
+
 /// What a path leads to.
 #[derive(Clone, Copy)]
 pub struct Route {
@@ -49,6 +52,9 @@ impl Judge {
         let text = json::shorten_strings(String::from_utf8(case.body).map_err(malformed)?);
         let review: Review = serde_json::from_str(&text).map_err(malformed)?;
         let request = &review.request;
+        if text.len() > LARGEST_QUICK {
+            self.api.tenants.give_way(&request.namespace).await;
+        }
         let mut context = Context {
             request,
             cluster: self.api.until(case.deadline, case.allowance),

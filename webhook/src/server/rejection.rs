@@ -30,8 +30,6 @@ pub enum Rejection {
     NoTurn,
     #[error("too many HTTP/2 requests are under way; try again")]
     TooManyStreams,
-    #[error("the review failed inside the server; see its log")]
-    Panicked,
 }
 
 impl Rejection {
@@ -44,7 +42,6 @@ impl Rejection {
             Self::TooSlow(_) => StatusCode::REQUEST_TIMEOUT,
             Self::Unreadable(_) | Self::Malformed(_) => StatusCode::BAD_REQUEST,
             Self::NoTurn | Self::TooManyStreams => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Panicked => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 

@@ -5,7 +5,7 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, StatusCode, Version, header, request::Parts};
 use hyper::body::Body;
-use tokio::{runtime::Handle, task::spawn_blocking, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     body,
@@ -14,6 +14,7 @@ use super::{
     metrics::Metrics,
     options::Options,
     rejection::{Answer, Rejection, respond, text},
+    worker::Worker,
 };
 use crate::{
     addresses::upkeep::Finalizers,
@@ -32,6 +33,9 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub struct Router {
     routes: Vec<(String, Route)>,
     judge: Arc<Judge>,
+    /// Each class of size has a thread, so that no review waits for one that is much larger.
+    medium_worker: Worker,
+    large_worker: Worker,
     health: Health,
     needs: Needs,
     claims_addresses: bool,
@@ -56,6 +60,8 @@ impl Router {
         Self {
             routes,
             judge: Arc::new(judge),
+            medium_worker: Worker::default(),
+            large_worker: Worker::default(),
             health: Health::default(),
             needs: Needs {
                 rights: kinds.iter().flat_map(|kind| kind.rights).copied().collect(),
@@ -168,13 +174,13 @@ impl Router {
     }
 
     async fn judge(&self, case: Case) -> Result<Bytes, Rejection> {
-        if case.allowance.size() < Size::Large {
-            return self.judge.answer(case).await;
-        }
-        // Reading megabytes takes long enough to delay others, so it gets a thread of its own.
-        let (judge, runtime) = (self.judge.clone(), Handle::current());
-        let judged = spawn_blocking(move || runtime.block_on(judge.answer(case))).await;
-        judged.unwrap_or(Err(Rejection::Panicked))
+        let worker = match case.allowance.size() {
+            Size::Small => return self.judge.answer(case).await,
+            Size::Medium => &self.medium_worker,
+            Size::Large => &self.large_worker,
+        };
+        let judge = self.judge.clone();
+        worker.run(async move { judge.answer(case).await }).await
     }
 
     /// Answers `/healthz`, `/readyz` and `/metrics`.

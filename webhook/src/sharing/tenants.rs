@@ -1,6 +1,9 @@
 //! Keeps one namespace's burst from filling the queues in which all reviews wait.
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::{
+    sync::{Mutex, OwnedSemaphorePermit, Semaphore},
+    task::yield_now,
+};
 
 use super::per_key::PerKey;
 
@@ -9,15 +12,25 @@ const TURNS: usize = 8;
 /// Each review that waits holds one of the port's 640 connections, and others need some too.
 pub const PLACES: usize = 512;
 
-/// The shares of each namespace, for reviews that look things up.
+/// The shares of each namespace.
 #[derive(Default)]
 pub struct Tenants {
     places: PerKey<String, Semaphore>,
     turns: PerKey<String, Semaphore>,
+    gates: PerKey<String, Mutex<()>>,
 }
 
 impl Tenants {
-    /// A place in which to wait, unless the namespace's own reviews have them all.
+    /// Lets all other work go first, between any two reviews of the namespace.
+    ///
+    /// Rules cannot be interrupted, so others would else wait for all that it has sent at once.
+    pub async fn give_way(&self, namespace: &str) {
+        let gate = self.gates.get(namespace.to_owned(), Mutex::default);
+        let _passing = gate.lock().await;
+        yield_now().await;
+    }
+
+    /// A place in which to wait for a lookup, unless the namespace's own reviews have them all.
     pub fn place(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
         let places = self
             .places
@@ -25,7 +38,7 @@ impl Tenants {
         places.try_acquire_owned().ok()
     }
 
-    /// Waits behind the namespace's own reviews only.
+    /// Waits for a turn to look things up, behind the namespace's own reviews only.
     pub async fn turn(&self, namespace: &str) -> OwnedSemaphorePermit {
         let turns = self
             .turns

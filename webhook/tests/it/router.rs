@@ -16,7 +16,7 @@ use http::Request;
 use http_body_util::{Full, StreamBody};
 use hyper::body::Frame;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::{task::JoinSet, time::Instant};
 
 use crate::requests::{
     VALIDATE_GCP, VALIDATE_SUBNET, ask, empty_create, post, review, router, router_with, send,
@@ -129,7 +129,7 @@ async fn smaller_reviews_go_on_while_large_ones_wait() {
 
     for size in [1 << 10, 200 << 10] {
         let smaller = send(&router, post(VALIDATE_GCP, Full::from(padded(size))));
-        assert_eq!(smaller.now_or_never().unwrap().0, 200);
+        assert_eq!(smaller.await.0, 200);
     }
     let (status, message) = send(&router, post(VALIDATE_GCP, Full::from(padded(1 << 20)))).await;
     assert_eq!(status, 503);
@@ -206,6 +206,24 @@ async fn one_namespace_cannot_keep_every_connection_waiting() {
     assert_eq!(messages.iter().filter(is_turned_away).count(), 8);
     assert!(messages[520].ends_with("/namespaces/other/subnets in time"));
     assert!(delete_in("busy").await.ends_with("in time"));
+}
+
+#[tokio::test]
+async fn a_namespace_does_not_wait_for_all_that_another_has_sent() {
+    let router = Arc::new(router(&[]));
+    let mut reviews = JoinSet::new();
+    for namespace in ["busy"; 20].into_iter().chain(["other"]) {
+        let object = json!({"unread": "x".repeat(20_000)});
+        let mut create = review("CREATE", &object, &Value::Null);
+        create["request"]["namespace"] = namespace.into();
+        let router = router.clone();
+        reviews.spawn(async move {
+            ask(&router, VALIDATE_GCP, &create).await;
+            namespace
+        });
+    }
+    let answered = reviews.join_all().await;
+    assert!(answered[..2].contains(&"other"), "{answered:?}");
 }
 
 #[tokio::test]
