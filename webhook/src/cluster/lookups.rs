@@ -46,7 +46,7 @@ type Names = Arc<HashSet<String>>;
 pub struct Api {
     pub(super) connection: Connection,
     budget: Arc<Budget>,
-    pub tenants: Tenants,
+    tenants: Tenants,
     scans: PerKey<String, Rounds<Names>>,
 }
 
@@ -100,6 +100,11 @@ impl Cluster<'_> {
             self.place.get_or_init(|| place);
         }
         Ok(())
+    }
+
+    /// Lets other namespaces' work go first, ahead of a computation that the tenant can make slow.
+    pub async fn give_way(&self, namespace: &str) {
+        self.api.tenants.give_way(namespace).await;
     }
 
     /// Waits until the namespace may have one more review that looks things up.

@@ -300,6 +300,8 @@ async fn allocate<'a>(
     let likely = addresses.preview(cluster, &pool, holder).await;
     let likely = likely.map_err(|error| allocation_failed(holder, error))?;
 
+    // A short review can name a group whose template takes a millisecond.
+    cluster.give_way(&holder.namespace).await;
     // A bad template refuses the create before anything is claimed.
     let endpoint = Endpoint::new(group, &holder.name, &spec.display_name, likely)?;
     if context.request.is_dry_run() {

@@ -52,15 +52,15 @@ impl Judge {
         let text = json::shorten_strings(String::from_utf8(case.body).map_err(malformed)?);
         let review: Review = serde_json::from_str(&text).map_err(malformed)?;
         let request = &review.request;
-        if text.len() > LARGEST_QUICK {
-            self.api.tenants.give_way(&request.namespace).await;
-        }
         let mut context = Context {
             request,
             cluster: self.api.until(case.deadline, case.allowance),
             addresses: &self.addresses,
             warnings: Vec::new(),
         };
+        if text.len() > LARGEST_QUICK {
+            context.cluster.give_way(&request.namespace).await;
+        }
         let verdict = decide(case.route, &mut context).await;
 
         log(case.route, request, &verdict);

@@ -19,6 +19,8 @@ const MOST_BYTES_RUN: usize = 16 << 10;
 const PRINTING_FUNCTIONS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
 /// The calls of those functions and their operands, together.
 const MOST_PRINTING_STEPS: usize = 256;
+/// A call takes time for each byte that it prints, so this many count as one more step.
+const BYTES_PER_STEP: usize = 64;
 /// What messages call the template.
 const FIELD: &str = "dnsName";
 
@@ -80,7 +82,9 @@ fn bounded_template(name: &str, source: &str) -> gotmpl::Result<Template> {
             if steps_taken.fetch_add(steps, Ordering::Relaxed) + steps > MOST_PRINTING_STEPS {
                 return Err(abort(&Error::TooMuchWork));
             }
-            call_bounded(function, operands)
+            let text = call_bounded(function, operands)?;
+            steps_taken.fetch_add(text.len() / BYTES_PER_STEP, Ordering::Relaxed);
+            Ok(Value::String(text.into()))
         });
     }
     template.parse(source)
@@ -91,7 +95,7 @@ fn abort(error: &Error) -> TemplateError {
 }
 
 /// Calls a built-in function, and fails if its operands or its result are too long.
-fn call_bounded(function: &str, operands: &[Value]) -> gotmpl::Result<Value> {
+fn call_bounded(function: &str, operands: &[Value]) -> gotmpl::Result<String> {
     let mut joined = BoundedText::default();
     let operands_fit = operands
         .iter()
@@ -109,7 +113,7 @@ fn call_bounded(function: &str, operands: &[Value]) -> gotmpl::Result<Value> {
     if text.len() > LONGEST {
         return Err(abort(&Error::TooLong));
     }
-    Ok(Value::String(text.into()))
+    Ok(text)
 }
 
 /// Whether a call of `printf` has a width or a precision that is longer than any result may be.
@@ -217,6 +221,8 @@ mod tests {
         assert_refused(&pipeline, "more than 256 printing calls");
         let operands = ["{{$x := print", &" 1".repeat(900), "}}"].concat();
         assert_refused(&operands, "more than 256 printing calls");
+        let wide = r#"{{range 10}}{{$x := printf "%.2000f" 1.0}}{{end}}"#;
+        assert_refused(wide, "more than 256 printing calls");
         let long_loop = ["{{range 64}}{{$x := 1", &"|not".repeat(500), "}}{{end}}"].concat();
         assert_refused(&long_loop, "range");
     }
