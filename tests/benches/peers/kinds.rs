@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     Result, in_turns,
-    reviews::{dry_run_review, load},
+    reviews::{client_of, dry_run_review, load},
     row,
     workspace::Workspace,
 };
@@ -32,12 +32,7 @@ pub async fn compare(workspace: &Workspace) -> Result<()> {
     let environment = workspace.project().start().await?;
     let namespace = tenant(&environment, "10.0.0.0/8").await?;
     let replica = &environment.replicas()[0];
-    let authority = reqwest::Certificate::from_pem(&fs::read(replica.fill("{caFile}"))?)?;
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([authority])
-        .http1_only()
-        .build()?;
+    let client = client_of(replica)?;
     let mut cases = Vec::new();
     for fixture in FIXTURES {
         cases.push(case(fixture, &namespace, replica).await?);

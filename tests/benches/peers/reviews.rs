@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use admitkit::Replica;
 use admitkit_tests::review_of_create;
 use bytes::Bytes;
 use futures::future::try_join_all;
@@ -89,16 +90,29 @@ async fn send_in_a_row(
     let mut latencies = Vec::new();
     for _ in 0..count {
         let start = Instant::now();
-        let request = client
-            .post(url.clone())
-            .header("content-type", "application/json");
-        let answer = request.body(body.clone()).send().await?.text().await?;
+        send_allowed(client, url, body).await?;
         latencies.push(start.elapsed());
-        if !answer.contains(r#""allowed":true"#) {
-            return Err(answer.into());
-        }
     }
     Ok(latencies)
+}
+
+/// Sends a review that must be allowed.
+pub async fn send_allowed(client: &Client, url: &Url, body: &Bytes) -> Result<()> {
+    let request = client
+        .post(url.clone())
+        .header("content-type", "application/json");
+    let answer = request.body(body.clone()).send().await?.text().await?;
+    if !answer.contains(r#""allowed":true"#) {
+        return Err(answer.into());
+    }
+    Ok(())
+}
+
+/// A client that speaks to a replica as the API server speaks to a Service.
+pub fn client_of(replica: &Replica) -> Result<Client> {
+    let authority = reqwest::Certificate::from_pem(&fs::read(replica.fill("{caFile}"))?)?;
+    let builder = Client::builder().no_proxy().tls_certs_only([authority]);
+    Ok(builder.http1_only().build()?)
 }
 
 /// Our webhook or its peer, serving GCPManagedCluster.

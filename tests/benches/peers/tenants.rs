@@ -4,19 +4,22 @@ use std::{cell::Cell, fs, time::Duration};
 
 use admitkit::{Environment, Namespace};
 use admitkit_tests::{EPIC, IPAM, balancer, collection, send, tenant};
-use futures::future::{join_all, try_join_all};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use reqwest::Url;
 use serde_json::{Value, json};
 
 use crate::{
     Result, in_turns,
     lookups::{subnet_among, timed, without_tap},
-    reviews::p99,
+    reviews::{client_of, dry_run_review, p99, send_allowed},
     row,
     workspace::{CLUSTERS, Workspace, allowed_cluster, memory},
 };
 
 const MEMORY_LIMIT_MIB: u64 = 128;
 const BYSTANDER_CREATES: usize = 500;
+const VALIDATE_MACHINES: &str = "/validate-cluster-x-k8s-io-v1alpha3-machinedeployment";
 
 /// One replica that the API server calls itself, and a tenant of it.
 struct Setting {
@@ -73,20 +76,41 @@ impl Setting {
         Ok(p99(latencies))
     }
 
-    /// The same while the tenant has `senders` dry runs under way, which may be refused.
-    async fn bystander_p99_beside(&self, senders: usize, spec: &Value) -> Result<Duration> {
+    /// The same while a tenant's `senders` each repeat one request.
+    async fn bystander_p99_beside(
+        &self,
+        senders: usize,
+        request: impl AsyncFn() -> Result<()>,
+    ) -> Result<Duration> {
         let is_done = Cell::new(false);
-        let load = join_all((0..senders).map(async |_| {
+        let load = try_join_all((0..senders).map(async |_| -> Result<()> {
             while !is_done.get() {
-                let _allowed_or_not = self.dry_run(spec).await;
+                request().await?;
             }
+            Ok(())
         }));
         let bystander = async {
             let latency = self.bystander_p99().await;
             is_done.set(true);
             latency
         };
-        tokio::join!(bystander, load).0
+        Ok(tokio::try_join!(bystander, load)?.0)
+    }
+
+    async fn print_fairness(
+        &self,
+        load: &str,
+        senders: usize,
+        request: impl AsyncFn() -> Result<()>,
+    ) -> Result<()> {
+        let [busy, idle] = in_turns(3, async || {
+            let busy = self.bystander_p99_beside(senders, &request).await?;
+            Ok([busy, self.bystander_p99().await?])
+        })
+        .await?;
+        let title = format!("Another kind's p99 beside {load}, {senders} at a time, against idle");
+        row(&title, busy, idle);
+        Ok(())
     }
 }
 
@@ -95,7 +119,9 @@ pub async fn memory_peaks(workspace: &Workspace) -> Result<()> {
     let replica = &setting.environment.replicas()[0];
     let small = json!({});
 
-    let large = json!({"endpoints": vec![json!({"labels": {"a": ""}}); 140_000]});
+    // Short entries would make more parts, but the API server takes too long over six such objects.
+    let endpoint = json!({"labels": {"a": "x".repeat(120)}});
+    let large = json!({"endpoints": vec![endpoint; 20_000]});
     try_join_all((0..6).map(|_| setting.dry_run(&large))).await?;
     setting.print_peak("6 dry runs of 2.8 MB at once")?;
 
@@ -127,33 +153,69 @@ pub async fn memory_peaks(workspace: &Workspace) -> Result<()> {
 
 pub async fn fairness(workspace: &Workspace) -> Result<()> {
     let setting = Setting::new(workspace).await?;
+    load_through_the_api_server(&setting).await?;
+    load_at_the_port(&setting).await?;
+    burst_of_deletes(&setting).await
+}
+
+async fn load_through_the_api_server(setting: &Setting) -> Result<()> {
+    // This shows what a busy API server costs by itself, on the cores that everything shares.
+    let path = collection("/api/v1", &setting.namespace, "configmaps") + "?dryRun=All";
+    let map = json!({"metadata": {"name": "a"}});
+    let send_map = async || Ok(send(&setting.client, "POST", &path, &map).await.map(drop)?);
+    setting
+        .print_fairness("ConfigMaps, which no hook sees", 4, send_map)
+        .await?;
+
+    let large = json!({"envoy-template": {"nodeID": "x".repeat(1_000_000)}});
+    let send_large = async || Ok(setting.dry_run(&large).await.map(drop)?);
+    setting
+        .print_fairness("LoadBalancers of 1 MB", 1, send_large)
+        .await?;
+
     let start = r#"{{$y := printf "%999s%999s" "" ""}}{{range 64}}{{$x := $y"#;
     let costly = [start, &"|js".repeat(650), "}}{{end}}a"].concat();
-    let large = json!({"envoy-template": {"nodeID": "x".repeat(1_000_000)}});
-    for (load, template, senders, spec) in [
-        (
-            "4 senders of the costliest DNS template",
-            costly.as_str(),
-            4,
-            json!({}),
-        ),
-        ("a sender of 1 MB LoadBalancers", "a", 1, large),
-    ] {
-        setting
-            .change_group(json!({"endpoint-template": {"dnsName": template}}))
-            .await?;
-        let [busy, idle] = in_turns(3, async || {
-            let busy = setting.bystander_p99_beside(senders, &spec).await?;
-            Ok([busy, setting.bystander_p99().await?])
-        })
+    setting
+        .change_group(json!({"endpoint-template": {"dnsName": costly}}))
         .await?;
-        row(
-            &format!("Another kind's p99 beside {load}, against idle"),
-            busy,
-            idle,
-        );
-    }
+    let expand = async || match setting.dry_run(&json!({})).await {
+        Err(error) if error.to_string().contains("printing calls") => Ok(()),
+        other => Err(format!("the template did not run to its limit: {other:?}").into()),
+    };
+    setting
+        .print_fairness("a DNS template that runs to its limit", 4, expand)
+        .await
+}
 
+/// An object costs the API server far more than the webhook. This load is what an API server with
+/// cores to spare could pass on.
+async fn load_at_the_port(setting: &Setting) -> Result<()> {
+    let replica = &setting.environment.replicas()[0];
+    let client = client_of(replica)?;
+    let url = replica.fill("https://127.0.0.1:{port}") + VALIDATE_MACHINES;
+    for label_count in [1000, 9000, 100_000] {
+        let labels: Value = (0..label_count)
+            .map(|number| (format!("k{number}"), "v"))
+            .collect();
+        let machines = json!({
+            "apiVersion": "cluster.x-k8s.io/v1alpha3",
+            "kind": "MachineDeployment",
+            "metadata": {"name": "a", "namespace": "tenant"},
+            "spec": {
+                "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}},
+            },
+        });
+        let body = Bytes::from(dry_run_review(&machines, "machinedeployments").to_string());
+        let load = format!("selectors in reviews of {} kB", body.len() / 1000);
+        let url = Url::parse(&url)?;
+        let review = async || send_allowed(&client, &url, &body).await;
+        setting.print_fairness(&load, 16, review).await?;
+    }
+    Ok(())
+}
+
+async fn burst_of_deletes(setting: &Setting) -> Result<()> {
     let namespace = subnet_among(&setting.environment, 5000).await?;
     let path = collection(IPAM, &namespace, "subnets") + "/a?dryRun=All";
     let [burst, one] = in_turns(5, async || {
