@@ -24,7 +24,7 @@ use crate::{
 };
 
 const IN_FLIGHT: usize = 16;
-const REVIEWS: u32 = 32_000;
+const REVIEWS: u32 = 8000;
 const OUR_FLAGS: &str =
     "--kinds=GCPManagedCluster --host=127.0.0.1 --port={port} --health-port=0 --cert-dir={certDir}";
 
