@@ -111,6 +111,17 @@ impl Check for DryRun {
 impl Suspect {
     /// Each try has a fresh namespace, since a hook may write only what is not there yet.
     async fn is_confirmed(&self, lab: &mut Lab<'_>) -> Result<bool, Error> {
+        // Most suspects are a coincidence, which one more dry run shows with no wait.
+        let mut recurs = false;
+        lab.experiment_at(&self.origin, &self.action, async |trial| {
+            let record = trial.probe.dry_run(&self.action).await?.unwrap_or_default();
+            recurs = self.writers(trial, &record).contains(&Some(&self.hook));
+            Ok(())
+        })
+        .await?;
+        if !recurs {
+            return Ok(false);
+        }
         for _ in 0..CONFIRMATIONS {
             let mut wrote = false;
             lab.experiment_at(&self.origin, &self.action, async |trial| {
@@ -133,10 +144,15 @@ impl Suspect {
         tokio::time::sleep(QUIET).await;
         let record = trial.probe.dry_run(&self.action).await?.unwrap_or_default();
         tokio::time::sleep(QUIET).await;
+        let writers = self.writers(trial, &record);
+        Ok(!writers.is_empty() && writers.iter().all(|hook| *hook == Some(&self.hook)))
+    }
+
+    /// For each such write since the last look, the hook whose call it fell in.
+    fn writers<'r>(&self, trial: &Trial, record: &'r Record) -> Vec<Option<&'r str>> {
         let mut writes = installed::take_writes(trial.probe.environment()).unwrap_or_default();
         writes.retain(|(_, write)| *write == self.write);
-        let mut writers = writes.iter().map(|(at, _)| hook_at(&record, *at));
-        Ok(!writes.is_empty() && writers.all(|hook| hook == Some(&self.hook)))
+        writes.iter().map(|(at, _)| hook_at(record, *at)).collect()
     }
 }
 
