@@ -21,7 +21,7 @@ use crate::{
         generator::{Blueprint, Density, Generator, Schemas},
         installed,
         steps::create,
-        trouble::Trouble,
+        trouble::{Nature, Trouble},
     },
     k8s::{operation::Operation, resource::Resource, rule::Rule},
     project::scenario::Scenario,
@@ -83,6 +83,13 @@ impl Check for UntriedKinds {
             let mut origin = Origin::after_all(setting);
             origin.title = format!("the create of a bare {}", resource.kind);
             lab.experiment_at(&origin, &variation.action, async |trial| {
+                // A hook that changes the object knows its kind. That the result is invalid more
+                // likely comes from how bare the object is, and is for the fuzzer to judge.
+                let first = trial.probe.dry_run(&variation.action).await?;
+                let trouble = first.as_ref().and_then(Trouble::malfunction);
+                if trouble.is_some_and(|trouble| trouble.nature == Nature::MadeInvalid) {
+                    return Ok(());
+                }
                 let record = trial.send(&variation).await?;
                 for trouble in record.iter().flat_map(Trouble::objections) {
                     if trouble.rejects_kind(&resource.kind) {
