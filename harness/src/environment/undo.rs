@@ -10,6 +10,7 @@ use crate::{
         barriers::Write,
         client::{self, Api, Reply, Request},
         concurrency::try_each_concurrently,
+        isolation::SCENARIO_LABEL,
         removal::{self, Removal},
     },
     k8s::{
@@ -77,7 +78,29 @@ pub async fn undo(environment: &Environment, mut changes: Vec<Undo>) -> Result<(
             reply.ok()?;
         }
     }
-    clear(environment, &namespaces).await.map(drop)
+    remove_namespaces(environment, &namespaces).await
+}
+
+/// Fails if one stays that a later scenario could name, and would then find with its old labels.
+async fn remove_namespaces(environment: &Environment, namespaces: &[Undo]) -> Result<(), Error> {
+    let removals = try_each_concurrently(namespaces, |one| one.remove(environment)).await?;
+    // A guest's final sweep tries again.
+    if environment.isolation.is_guest() {
+        return Ok(());
+    }
+    for (namespace, removal) in namespaces.iter().zip(removals) {
+        let Removal::Refused(reply) = removal else {
+            continue;
+        };
+        let stored = environment.api().find(&namespace.path()).await?;
+        // A scenario's own namespace is empty by now, and no other gets its name.
+        let is_scenarios_own =
+            stored.is_some_and(|stored| stored["metadata"]["labels"][SCENARIO_LABEL].is_string());
+        if !is_scenarios_own {
+            reply.ok()?;
+        }
+    }
+    Ok(())
 }
 
 /// The objects in a scenario's namespace that are of a kind which a server has made there.

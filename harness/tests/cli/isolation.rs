@@ -218,6 +218,15 @@ fn an_object_that_a_policy_holds_on_to_goes_or_stops_the_run() {
         let steps = format!("steps: [{{create: {object}, expect: allowed}}]");
         project.scenario(name, &steps);
     }
+    project
+        .scenario(
+            "shop",
+            "steps: [{create: {apiVersion: v1, kind: Namespace, metadata: {name: shop}}, \
+             expect: allowed}]",
+        )
+        .run(&["test", "shop"])
+        .exits(3)
+        .says("cannot take back what the scenario `shop` did");
     project.run(&["test", "port"]).exits(0).says("2 passed");
     project
         .run(&["test", "class"])

@@ -8,7 +8,7 @@ spec:
     resourceRules:
       - apiGroups: ["", storage.k8s.io]
         apiVersions: [v1]
-        resources: [services, storageclasses]
+        resources: [namespaces, services, storageclasses]
         operations: [DELETE]
   validations: [{expression: "params.data.keep == 'no'"}]
 ---
