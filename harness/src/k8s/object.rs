@@ -149,3 +149,17 @@ pub fn rewrite_texts(value: &mut Value, change: &impl Fn(&str, Position) -> Opti
         _ => {}
     }
 }
+
+/// The items of a list that the API server gave. Each states its type, which the server leaves out
+/// for the items of a built-in kind.
+pub fn list_items(mut list: Value) -> Vec<Value> {
+    let Value::Array(mut items) = list["items"].take() else {
+        return Vec::new();
+    };
+    let kind = list.kind().strip_suffix("List").unwrap_or_default();
+    for item in items.iter_mut().filter(|item| item.kind().is_empty()) {
+        item["apiVersion"] = list.api_version().into();
+        item["kind"] = kind.into();
+    }
+    items
+}

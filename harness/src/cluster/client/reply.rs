@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Error;
-use crate::k8s::object::Fields;
+use crate::k8s::object::{self, Fields};
 
 #[derive(Clone, Debug)]
 pub struct Reply {
@@ -57,19 +57,9 @@ impl Reply {
         serde_json::from_value(self.ok()?).map_err(|error| Error::Read(request, error))
     }
 
-    /// The objects of a list, unless the request was refused. Each states its type, which the
-    /// server leaves out for the items of a built-in kind.
+    /// The objects of a list, unless the request was refused.
     pub fn objects(self) -> Result<Vec<Value>, Error> {
-        let mut list = self.ok()?;
-        let Value::Array(mut objects) = list["items"].take() else {
-            return Ok(Vec::new());
-        };
-        let kind = list.kind().strip_suffix("List").unwrap_or_default();
-        for object in objects.iter_mut().filter(|one| one.kind().is_empty()) {
-            object["apiVersion"] = list.api_version().into();
-            object["kind"] = kind.into();
-        }
-        Ok(objects)
+        self.ok().map(object::list_items)
     }
 
     /// Like [`Self::ok`], but a refusal with one of `codes` is expected, and gives None.

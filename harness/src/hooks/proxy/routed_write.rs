@@ -16,7 +16,10 @@ use super::{Relay, json_response, refusal};
 use crate::{
     cluster::client::{self, JSON, Reply},
     host::listen::BoxError,
-    k8s::{object::Fields, resource::encode},
+    k8s::{
+        object::{Fields, list_items},
+        resource::encode,
+    },
 };
 
 /// The path of a collection whose objects take part in admission, or of one object in it.
@@ -119,20 +122,13 @@ async fn delete(
     Ok(response)
 }
 
-/// The object that was found, or the items of a list with the kind that it leaves out of them.
+/// The object that was found, or the items of a list.
 fn members(found: Option<Value>) -> Vec<Value> {
-    let Some(found) = found else {
-        return Vec::new();
-    };
-    let Some(kind) = found.kind().strip_suffix("List") else {
-        return vec![found];
-    };
-    let mut items = found.items("/items").to_vec();
-    for item in &mut items {
-        item["apiVersion"] = found.api_version().into();
-        item["kind"] = kind.into();
+    match found {
+        None => Vec::new(),
+        Some(list) if list.kind().ends_with("List") => list_items(list),
+        Some(object) => vec![object],
     }
-    items
 }
 
 /// The status and the object that the request would give.
