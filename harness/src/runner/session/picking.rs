@@ -39,8 +39,11 @@ pub fn shield(environment: &Environment, picked: &[String], namespace: &mut Name
 /// refuse the clean-up too, even past the bypass.
 pub async fn shield_from_all(environment: &Environment, namespace: &str) -> Result<(), Error> {
     let labels = shielding_labels(environment, &[]);
+    if labels.is_empty() {
+        return Ok(());
+    }
     let discovery = environment.discovery();
-    let (Some(resource), false) = (discovery.kind("", "Namespace"), labels.is_empty()) else {
+    let Some(resource) = discovery.kind("", "Namespace") else {
         return Ok(());
     };
     let patch = json!({"metadata": {"labels": labels}});
